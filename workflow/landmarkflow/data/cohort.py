@@ -1,0 +1,174 @@
+"""A landmark cohort: who they were at the landmark, and their paths within the window after it."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from landmarkflow.data.covariates import People
+from landmarkflow.data.dataset import Dataset
+from landmarkflow.data.design import Design, learn_design
+from landmarkflow.data.expressions import satisfies
+from landmarkflow.data.histories import CENSORED, edge_table, run_ends, run_starts
+from landmarkflow.data.selection import people_at
+from landmarkflow.data.times import NOISE
+from landmarkflow.storable import storable
+from landmarkflow.study.estimand import Population
+from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.targets import Process
+
+T = TypeVar("T")
+
+UNKNOWN = -1
+
+
+@storable
+@dataclass(frozen=True)
+class Paths:
+    """Stays in order within subject, at risk on (start, stop]. Times are ticks of the cohort's clock."""
+
+    subject: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    source: np.ndarray
+    destination: np.ndarray  # CENSORED also for a stay that outlasts the window
+
+    def take(self, rows: np.ndarray | slice) -> "Paths":
+        columns = (self.subject, self.start, self.stop, self.source, self.destination)
+        return Paths(*(column[rows] for column in columns))
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        return np.flatnonzero(run_starts(self.subject))
+
+    def total(self, per_stay: np.ndarray) -> np.ndarray:
+        """The sum over each subject's stays."""
+        return np.add.reduceat(per_stay, self.firsts) if len(self.firsts) else per_stay
+
+
+@storable
+@dataclass(frozen=True)
+class Cohort:
+    """Subjects are ordered by origin.
+
+    A tick is a position in `clock`, the time since the landmark. Tick 0 is the landmark, instants that
+    share a recorded time have a tick each, and the last tick (infinity) is anything past the window.
+    """
+
+    graph: StateGraph
+    landmark: float
+    window: float
+    people: People
+    keys: np.ndarray  # a 64-bit hash of each id
+    origin: np.ndarray
+    paths: Paths
+    clock: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    @property
+    def tolerance(self) -> float:
+        return NOISE * (abs(self.landmark) + self.window)
+
+    @cached_property
+    def members(self) -> dict[int, slice]:
+        """The subjects of each origin that has any."""
+        bounds = np.searchsorted(self.origin, np.arange(len(self.graph.states) + 1)).tolist()
+        return {o: slice(bounds[o], bounds[o + 1]) for o in self.graph.transient if bounds[o] < bounds[o + 1]}
+
+    @cached_property
+    def _memory(self) -> dict[Hashable, Any]:
+        return {}
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For what folds and replicates share: anything that does not depend on subject weights."""
+        if key not in self._memory:
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    def design(self, formula: str) -> tuple[Design, np.ndarray]:
+        def learn() -> tuple[Design, np.ndarray]:
+            design = learn_design(formula, self.people)
+            return design, design.matrix(self.people)
+
+        return self.remember(("design", formula), learn)
+
+    def inside(self, population: str | None) -> np.ndarray:
+        return self.remember(("inside", population), lambda: satisfies(population or "", self.people) == 1)
+
+    def population(self, chosen: np.ndarray) -> Population:
+        return Population(int(np.count_nonzero(chosen)), int(self.keys[chosen].sum()))
+
+    def last_tick(self, horizon: float) -> int:
+        """The last tick at or before the horizon."""
+        return int(np.searchsorted(self.clock, horizon + self.tolerance, "right")) - 1
+
+    def first_tick(self, horizon: float) -> int:
+        """The first tick at or after the horizon."""
+        return int(np.searchsorted(self.clock, horizon - self.tolerance))
+
+    def follow(self, process: Process) -> Paths:
+        """The paths of the origin's subjects through the derived graph, cut where it absorbs them."""
+
+        def derive() -> Paths:
+            members = self.members[process.origin]
+            paths = self.paths.take(slice(*np.searchsorted(self.paths.subject, [members.start, members.stop])))
+            redirected = np.full(len(self.graph.edges) + 1, CENSORED)
+            redirected[list(process.study_edges)] = [destination for _, destination in process.graph.edges]
+            destination = redirected[edge_table(self.graph)[paths.source, paths.destination]]
+            absorbing = np.isin(destination, process.graph.absorbing)
+            earlier = np.cumsum(absorbing) - absorbing
+            unabsorbed = earlier == earlier[paths.firsts][paths.subject - members.start]
+            return Paths(paths.subject, paths.start, paths.stop, paths.source, destination).take(unabsorbed)
+
+        return self.remember(("follow", process), derive)
+
+    def state_at(self, process: Process, horizon: float) -> np.ndarray:
+        """The derived state of each of the origin's subjects, or UNKNOWN if follow-up ended sooner."""
+
+        def look() -> np.ndarray:
+            paths, tick = self.follow(process), self.last_tick(horizon)
+            stay = paths.firsts + paths.total((paths.start <= tick).astype(np.int32)) - 1
+            stop, destination = paths.stop[stay], paths.destination[stay]
+            state = np.where((stop <= tick) & (destination != CENSORED), destination, paths.source[stay])
+            lost = (destination == CENSORED) & (stop < self.first_tick(horizon))
+            return np.where(lost, UNKNOWN, state).astype(np.int8)
+
+        return self.remember(("state", process, horizon), look)
+
+
+def build_cohort(dataset: Dataset, landmark: float, window: float, current: np.ndarray) -> Cohort:
+    """`current` are the members' stays at the landmark, as `select` gives them."""
+    histories = dataset.histories
+    last = np.flatnonzero(run_ends(histories.subject))
+    counts = last[np.searchsorted(last, current)] - current + 1
+    subject = np.repeat(np.arange(len(current)), counts)
+    stays = np.arange(len(subject)) + np.repeat(current - (np.cumsum(counts) - counts), counts)
+    limit = landmark + window + NOISE * (abs(landmark) + window)
+    begun = histories.start[stays] <= limit
+    subject, stays = subject[begun], stays[begun]
+
+    within = histories.stop[stays] <= limit
+    elapsed = np.where(within, histories.stop[stays] - landmark, np.inf)
+    lead = np.where(within, histories.lead[stays], 0)
+    times, rank = np.unique(np.append(elapsed, np.inf), return_inverse=True)
+    instants = np.ones(len(times), int)
+    np.maximum.at(instants, rank[:-1], lead + 1)
+    stop = np.cumsum(instants)[rank[:-1]] - lead
+    start = np.where(run_starts(subject), 0, np.roll(stop, 1))
+    destination = np.where(within, histories.destination[stays], CENSORED)
+    people = people_at(dataset, landmark, current)
+    return Cohort(
+        dataset.graph,
+        landmark,
+        window,
+        people,
+        pd.util.hash_array(people.ids.astype(object), categorize=False),
+        histories.source[current],
+        Paths(subject, start, stop, histories.source[stays].astype(np.int8), destination.astype(np.int8)),
+        np.concatenate([[0.0], np.repeat(times, instants)]),
+    )

@@ -1,0 +1,157 @@
+"""Design matrices. A design is learned from covariates alone, never from outcomes, and can be stored."""
+
+import ast
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from landmarkflow.data.covariates import Column, People, id_like, recode
+from landmarkflow.data.expressions import evaluate, numbers
+from landmarkflow.errors import UserError, first_few
+from landmarkflow.storable import storable
+from landmarkflow.study import limits
+from landmarkflow.study.formula import BASIS_FUNCTIONS, FACTOR_FUNCTIONS, Expression, parse_formula
+from landmarkflow.study.names import find_level, number_text
+
+LARGEST_VALUE = 1e100  # squares must stay finite
+
+
+@storable
+@dataclass(frozen=True)
+class Block:
+    """The columns of one term, and those of the lower-order terms within it."""
+
+    columns: tuple[int, ...]
+    margins: tuple[int, ...] = ()
+
+
+@storable
+@dataclass(frozen=True)
+class Design:
+    formula: str
+    levels: dict[str, tuple[str, ...]]  # by factor; the first level is the baseline
+    knots: dict[str, tuple[float, ...]]  # by factor
+    indicators: tuple[str, ...]  # variables that get a column for being missing
+    names: tuple[str, ...]
+    blocks: tuple[Block, ...]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return parse_formula(self.formula).variables
+
+    def matrix(self, people: People) -> np.ndarray:
+        """Shaped (column, person), with NaN where a value is missing and no intercept."""
+        formula = parse_formula(self.formula)
+        coded = {text: self._code(factor, people) for text, factor in formula.factors.items()}
+        rows = []
+        for term in formula.terms:
+            parts = [coded[text][_first_column(text, term, formula.terms, self.levels) :] for text in term]
+            rows += [prod(columns) for columns in product(*parts)]
+        rows += [np.isnan(people[name].values) for name in self.indicators]
+        return np.array(rows, float).reshape(len(rows), len(people))
+
+    def _code(self, factor: Expression, people: People) -> np.ndarray:
+        if factor.text in self.levels:
+            levels, column = self.levels[factor.text], _as_factor(factor, people)
+            found = [find_level(level, levels) for level in column.levels or ()]
+            codes = recode(column, [-1 if level is None else level for level in found])
+            if (unseen := codes == -1).any():
+                raise UserError(
+                    f"'{factor.text}' is '{column.label(column.values[unseen][0])}' for "
+                    f"{first_few(people.ids[unseen])}, a level that the model never saw at this landmark. "
+                    f"It knows {first_few(levels, 20)}."
+                )
+            return np.where(np.isnan(codes), np.nan, codes == np.arange(len(levels))[:, None])
+        function, arguments = _call(factor)
+        if function not in BASIS_FUNCTIONS:
+            return numbers(factor.tree, people)[None]
+        values, knots = numbers(arguments[0], people), np.array(self.knots[factor.text])
+        if function == "ns":
+            return natural_spline(values, knots)
+        return (values - knots[0]) ** np.arange(1, _basis_size(factor) + 1)[:, None]
+
+
+def natural_spline(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """A basis, shaped (column, value), for cubic splines that are linear beyond the outer knots."""
+    if len(knots) < 3:
+        return values[None]
+    cubes = np.maximum(values - knots[:, None], 0) ** 3
+    scaled = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
+    return np.vstack([values, (scaled[:-1] - scaled[-1]) / (knots[-1] - knots[0])])
+
+
+def learn_design(text: str, people: People) -> Design:
+    formula = parse_formula(text)
+    levels: dict[str, tuple[str, ...]] = {}
+    knots: dict[str, tuple[float, ...]] = {}
+    labels: dict[str, list[str]] = {}
+    for name, factor in formula.factors.items():
+        function, arguments = _call(factor)
+        column = Column(numbers(arguments[0], people)) if function in BASIS_FUNCTIONS else None
+        column = column or (_as_factor(factor, people) if function in FACTOR_FUNCTIONS else None)
+        column = column or evaluate(factor.tree, people)
+        known = column.values[~np.isnan(column.values)]
+        if (huge := np.abs(column.values) > LARGEST_VALUE ** (1 / 10 if function == "poly" else 1)).any():
+            raise UserError(f"'{name}' is too large to compute with for subject {first_few(people.ids[huge])}.")
+        if column.levels is not None:
+            levels[name] = tuple(column.levels[i] for i in np.flatnonzero(np.bincount(known.astype(int))))
+            if len(levels[name]) > min(limits.FACTOR_LEVELS, max(20, len(known) / 2)):
+                raise UserError(id_like(name, len(levels[name])))
+            labels[name] = [f"{name}[{level}]" for level in levels[name]]
+        elif function in BASIS_FUNCTIONS:
+            size, known = _basis_size(factor), known if len(known) else np.zeros(1)
+            shares = np.linspace(0, 1, size + 1) if function == "ns" else [0.5]
+            knots[name] = tuple(np.unique(np.quantile(known, shares)).tolist())
+            size = max(len(knots[name]) - 1, 1) if function == "ns" else size
+            labels[name] = [f"{name}[{i + 1}]" for i in range(size)]
+        else:
+            labels[name] = [name]
+
+    names: list[str] = []
+    spans: dict[tuple[str, ...], tuple[int, ...]] = {}
+    for term in formula.terms:
+        parts = [labels[name][_first_column(name, term, formula.terms, levels) :] for name in term]
+        if len(names) + prod(map(len, parts)) > limits.DESIGN_COLUMNS:
+            raise UserError(f"the predictors need more than the limit of {limits.DESIGN_COLUMNS} columns.")
+        added = [":".join(columns) for columns in product(*parts)]
+        spans[term] = tuple(range(len(names), len(names) + len(added)))
+        names += added
+    blocks = [
+        Block(span, tuple(i for other in spans if set(other) < set(term) for i in spans[other]))
+        for term, span in spans.items()
+    ]
+    indicators = tuple(name for name in formula.variables if np.isnan(people[name].values).any())
+    blocks += [Block((len(names) + i,)) for i in range(len(indicators))]
+    names += [f"missing({name})" for name in indicators]
+    return Design(text, levels, knots, indicators, tuple(names), tuple(blocks))
+
+
+def _first_column(
+    factor: str, term: tuple[str, ...], terms: tuple[tuple[str, ...], ...], levels: dict[str, tuple[str, ...]]
+) -> int:
+    """As in R, a factor drops its baseline only where the rest of the term is in the model too."""
+    rest = set(term) - {factor}
+    return int(factor in levels and (not rest or any(rest == set(other) for other in terms)))
+
+
+def _call(factor: Expression) -> tuple[str, list[ast.expr]]:
+    node = factor.tree
+    return (node.func.id, node.args) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ("", [])
+
+
+def _basis_size(factor: Expression) -> int:
+    return int(ast.literal_eval(_call(factor)[1][1]))
+
+
+def _as_factor(factor: Expression, people: People) -> Column:
+    function, arguments = _call(factor)
+    column = evaluate(arguments[0] if function in FACTOR_FUNCTIONS else factor.tree, people)
+    if column.levels is not None:
+        return column
+    distinct = np.unique(column.values[~np.isnan(column.values)])
+    if len(distinct) > limits.FACTOR_LEVELS:
+        raise UserError(id_like(factor.text, len(distinct)))
+    codes = np.where(np.isnan(column.values), np.nan, np.searchsorted(distinct, column.values))
+    return Column(codes, tuple(map(number_text, distinct)))

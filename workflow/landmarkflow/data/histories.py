@@ -1,0 +1,114 @@
+"""The one form that every layout is read into, and the audit that they all pass."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from landmarkflow.errors import Problems, first_few
+from landmarkflow.storable import storable
+from landmarkflow.study.graph import StateGraph
+
+CENSORED = -1
+
+
+class Audit(Problems):
+    """Faults by subject id, and notes on what was read in a particular way."""
+
+    def __init__(self, path: str, ids: np.ndarray) -> None:
+        super().__init__()
+        self.path = path
+        self.ids = ids
+        self.notes: list[str] = []
+
+    def fault(self, name: str, subjects: np.ndarray, fix: str) -> None:
+        if len(subjects):
+            self.add(f"{self.path}: {name} for subject {first_few(self.ids[np.unique(subjects)])}. {fix}")
+
+    def note(self, count: int | np.integer, what: str) -> None:
+        if count:
+            self.notes.append(f"{what}: {count:,}.")
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """Who was in which state when, in order within subject. A change of state is a transition."""
+
+    subject: np.ndarray
+    time: np.ndarray
+    state: np.ndarray
+    # For each row of the table: when its covariates became known, and its order among rows at that time.
+    row_time: np.ndarray
+    row_order: np.ndarray
+    visit_changes: np.ndarray = field(default_factory=lambda: np.empty((3, 0), int))  # subject, from, to
+
+
+@storable
+@dataclass(frozen=True)
+class Histories:
+    """Stays in transient states, in order within subject. Each is at risk on (start, stop]."""
+
+    subject: np.ndarray  # (stay,)
+    start: np.ndarray
+    stop: np.ndarray
+    lead: np.ndarray  # how many instants before `stop` the stay ends
+    source: np.ndarray
+    destination: np.ndarray  # or CENSORED
+    entry: np.ndarray  # (subject,) start of follow-up
+    end: np.ndarray  # (subject,) absorption or end of follow-up
+    absorbed: np.ndarray  # (subject,)
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """Marks the first row of each run of equal keys."""
+    first = np.ones(len(keys[0]), bool)
+    first[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return first
+
+
+def run_ends(*keys: np.ndarray) -> np.ndarray:
+    return np.roll(run_starts(*keys), -1)
+
+
+def edge_table(graph: StateGraph) -> np.ndarray:
+    """The edge from one state to another, or -1. The extra last column makes CENSORED give -1 too."""
+    table = np.full((len(graph.states), len(graph.states) + 1), -1)
+    table[tuple(zip(*graph.edges, strict=True))] = range(len(graph.edges))
+    return table
+
+
+def report_undeclared(
+    audit: Audit, graph: StateGraph, subject: np.ndarray, source: np.ndarray, destination: np.ndarray
+) -> None:
+    for a, b in np.unique(np.stack([source, destination], axis=1), axis=0):
+        who, names = subject[(source == a) & (destination == b)], (graph.states[a], graph.states[b])
+        if a in graph.absorbing:
+            fault = f"an event after the end of follow-up ({names[1]} after the absorbing {names[0]})"
+            audit.fault(fault, who, "Correct the rows, or check whether two people share the id.")
+        else:
+            fault = f"the undeclared transition {names[0]}->{names[1]}"
+            audit.fault(fault, who, "Correct the rows, or add it to `states`.")
+
+
+def to_histories(seen: Sightings, graph: StateGraph, audit: Audit) -> Histories:
+    entering = np.flatnonzero(run_starts(seen.subject, seen.state))
+    subject, start, source = seen.subject[entering], seen.time[entering], seen.state[entering]
+    last = run_ends(subject)
+    stop = np.where(last, seen.time[run_ends(seen.subject)][subject], np.roll(start, -1))
+    destination = np.where(last, CENSORED, np.roll(source, -1))
+    undeclared = ~last & (edge_table(graph)[source, destination] < 0)
+    report_undeclared(audit, graph, subject[undeclared], source[undeclared], destination[undeclared])
+    audit.raise_any()
+
+    # Of one subject's transitions at one time, the last is at that time and each earlier one an instant sooner.
+    tied = run_ends(subject, stop, last)
+    position = np.arange(len(subject))
+    lead = position[tied][np.cumsum(tied) - tied] - position
+    audit.note(np.count_nonzero(lead), "Transitions ordered an instant before another at the same time")
+    absorbed = np.isin(source, graph.absorbing)
+    stays = ~absorbed
+    return Histories(
+        *(column[stays] for column in (subject, start, stop, lead, source, destination)),
+        entry=start[run_starts(subject)],
+        end=np.where(absorbed, start, stop)[last],
+        absorbed=absorbed[last],
+    )

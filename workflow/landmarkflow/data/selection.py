@@ -1,0 +1,102 @@
+"""Who is in the cohort at a landmark, and why the others are not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmarkflow.data.covariates import Column, People
+from landmarkflow.data.dataset import Dataset
+from landmarkflow.data.design import learn_design
+from landmarkflow.data.expressions import satisfies
+from landmarkflow.data.histories import run_starts
+from landmarkflow.data.times import NOISE
+from landmarkflow.errors import Problems, UserError, first_few
+from landmarkflow.storable import storable
+from landmarkflow.study.formula import parse_condition, parse_formula
+
+
+@storable
+@dataclass(frozen=True)
+class Selection:
+    stays: np.ndarray  # each member's stay at the landmark, ordered by origin and then id
+    exclusions: dict[str, int]  # each subject counts under the first reason that applies
+
+
+def landmark_tolerance(dataset: Dataset, landmark: float) -> float:
+    """Uses nothing recorded after the landmark."""
+    return NOISE * max(abs(landmark), np.abs(dataset.histories.entry).min(), 1e-3)
+
+
+def people_at(dataset: Dataset, landmark: float, stays: np.ndarray, only: Sequence[str] | None = None) -> People:
+    """What was known at the landmark about the subjects of these stays."""
+    histories, tolerance = dataset.histories, landmark_tolerance(dataset, landmark)
+    subject, first = histories.subject[stays], run_starts(histories.subject)[stays]
+    columns = {
+        name: measured.known_at(landmark, tolerance, len(dataset.ids)).take(subject)
+        for name, measured in dataset.covariates.items()
+        if only is None or name in only
+    }
+    entered = np.where(first, dataset.since[subject], histories.start[stays])
+    columns["sojourn"] = Column(np.maximum(landmark - entered, 0))
+    previous = np.where(first, 0, histories.source[stays - 1] + 1)
+    columns["previous_state"] = Column(previous.astype(float), ("none", *dataset.graph.states))
+    return People(dataset.ids[subject], columns, dataset.unusable)
+
+
+def select(
+    dataset: Dataset,
+    landmark: float,
+    formulas: Sequence[str] = (),
+    populations: Sequence[str] = ("",),
+    impute: bool = False,
+) -> Selection:
+    """Members are followed in a transient state, in any of the populations, and complete for every formula."""
+    histories, moment = dataset.histories, landmark + landmark_tolerance(dataset, landmark)
+    stays = np.flatnonzero((histories.start <= moment) & (histories.stop > moment))
+    stays = stays[np.argsort(histories.source[stays], kind="stable")]
+    ended = histories.end <= moment
+    exclusions = {
+        "not yet entered": int((histories.entry > moment).sum()),
+        "absorbed": int((ended & histories.absorbed).sum()),
+        "follow-up ended": int((ended & ~histories.absorbed).sum()),
+    }
+    variables = sorted({name for formula in formulas for name in parse_formula(formula).variables})
+    judged = sorted({name for text in populations if text for name in parse_condition(text).variables})
+    problems = Problems()
+    wanted = [*variables, *judged]
+    people = people_at(dataset, landmark, stays, wanted if set(wanted) <= {*dataset.covariates} else None)
+    for name in wanted:
+        with problems.collect():
+            people[name]
+    problems.raise_any()
+
+    _need_sojourn(people, judged)
+    inside = np.zeros((len(populations), len(people)))
+    for row, condition in zip(inside, populations, strict=True):
+        with problems.collect(f"population '{condition}': "):
+            row[:] = satisfies(condition, people)
+    problems.raise_any()
+    kept = (inside == 1).any(0)
+    unknown = ~kept & np.isnan(inside).any(0)
+    exclusions["outside the population"] = int((~kept & ~unknown).sum())
+    exclusions["population unknown"] = int(unknown.sum())
+    _need_sojourn(people.take(kept), variables)
+    for name in () if impute else variables:
+        absent = kept & np.isnan(people[name].values)
+        exclusions[f"missing {name}"] = int(absent.sum())
+        kept &= ~absent
+    for formula in formulas:
+        with problems.collect(f"predictors '{formula[:200]}': "):
+            learn_design(formula, people.take(kept))
+    problems.raise_any()
+    return Selection(stays[kept], {reason: count for reason, count in exclusions.items() if count})
+
+
+def _need_sojourn(people: People, variables: Sequence[str]) -> None:
+    if "sojourn" in variables and (unknown := np.isnan(people["sojourn"].values)).any():
+        raise UserError(
+            f"`sojourn` is unknown for subject {first_few(people.ids[unknown])}, whose follow-up began after time "
+            "0 in their first state. Under `data.histories`, set `since:` to the column or the time at which "
+            "they entered it, or to `entry` if that was when follow-up began."
+        )

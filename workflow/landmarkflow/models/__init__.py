@@ -1,0 +1,1 @@
+"""Fitting to a cohort, and predicting from the fit."""

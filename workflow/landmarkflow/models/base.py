@@ -1,0 +1,198 @@
+"""What every fitted model offers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.covariates import People
+from landmarkflow.data.design import Design
+from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.ridge import Regression
+from landmarkflow.storable import storable
+from landmarkflow.study.conservation import check_predictions
+from landmarkflow.study.estimand import Estimand, Population
+from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.targets import Process
+
+OK, WEAK, NOT_ESTIMABLE = "ok", "weak", "not_estimable"
+FEW_SUBJECTS = 30
+FEW_EVENTS_PER_PARAMETER = 5
+CURVE_STEPS = 50
+
+Horizons = Sequence[float]
+Row = dict[str, Any]
+
+
+@storable
+@dataclass(frozen=True)
+class Support:
+    """Whether one cell (landmark, origin, horizon, target) can be estimated, and how well."""
+
+    obstacles: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    events_per_parameter: float = float("inf")
+
+    def __add__(self, other: "Support") -> "Support":
+        return Support(
+            tuple(dict.fromkeys(self.obstacles + other.obstacles)),
+            tuple(dict.fromkeys(self.cautions + other.cautions)),
+            min(self.events_per_parameter, other.events_per_parameter),
+        )
+
+    @property
+    def status(self) -> str:
+        return NOT_ESTIMABLE if self.obstacles else WEAK if self.reason else OK
+
+    @property
+    def reason(self) -> str:
+        sparse = self.events_per_parameter < FEW_EVENTS_PER_PARAMETER
+        counts = (f"{self.events_per_parameter:.1f} events per parameter",) * sparse
+        return "; ".join(self.obstacles or self.cautions + counts)
+
+
+@dataclass(frozen=True)
+class Training:
+    """A fold or a bootstrap replicate is nothing but `weights`."""
+
+    cohort: Cohort
+    weights: np.ndarray  # (subject,) how many times each counts
+    target: str
+    horizons: tuple[float, ...]
+    censoring: CensoringModel | None = None  # fitted with the same weights
+    with_errors: bool = False
+
+    @property
+    def origins(self) -> dict[int, int]:
+        """How many subjects each origin has to learn from, where it has any."""
+        counts = {o: int(np.count_nonzero(self.weights[rows])) for o, rows in self.cohort.members.items()}
+        return {origin: count for origin, count in counts.items() if count}
+
+    def basis(self, information: Sequence[str], censoring: Sequence[str]) -> "Basis":
+        cohort = self.cohort
+        return Basis(
+            cohort.graph,
+            cohort.landmark,
+            cohort.window,
+            self.origins,
+            cohort.population(self.weights > 0),
+            tuple(sorted(set(information))),
+            tuple(sorted(set(censoring))),
+        )
+
+
+@storable
+@dataclass(frozen=True)
+class Basis:
+    """What a model was really fitted to."""
+
+    graph: StateGraph
+    landmark: float
+    window: float
+    origins: dict[int, int]
+    population: Population
+    information: tuple[str, ...]
+    censoring: tuple[str, ...]
+
+
+def curve_grid(window: float, horizons: Horizons) -> tuple[float, ...]:
+    """Equal steps from 0 to the window's end, and the given horizons."""
+    given = np.array(horizons)
+    grid = window * np.arange(CURVE_STEPS + 1) / CURVE_STEPS
+    apart = (np.abs(grid[:, None] - given) > 1e-9 * window).all(1)
+    return tuple(np.union1d(grid[apart], given).tolist())
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A new method supplies `_predict` and `_support`, and is listed in `fitting`."""
+
+    one_curve: ClassVar[bool] = True  # all horizons come from one process
+
+    basis: Basis
+
+    def predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        """For people in the process's origin: (horizon, outcome, person), NaN where not estimable."""
+        if process.origin not in self.basis.origins or not len(people):
+            return blank(people, process, horizons)
+        probability = self._predict(people, process, horizons)
+        check_predictions(probability, process, self.one_curve)
+        return probability
+
+    def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
+        """Predictions at `curve_horizons`, and the expected time spent in each outcome up to each."""
+        probability = self.predict(people, process, horizons)
+        if not self.one_curve:
+            return probability, np.full_like(probability, np.nan)
+        areas = (probability[1:] + probability[:-1]) / 2 * np.diff(horizons)[:, None, None]
+        return probability, np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
+
+    def curve_horizons(self, declared: Horizons) -> tuple[float, ...]:
+        return curve_grid(self.basis.window, declared) if self.one_curve else tuple(declared)
+
+    def support(self, process: Process, horizon: float) -> Support:
+        subjects = self.basis.origins.get(process.origin, 0)
+        if not subjects:
+            return Support(obstacles=("nobody is in this state at the landmark",))
+        small = (f"only {subjects} subject(s)",) * (subjects < FEW_SUBJECTS)
+        return Support(cautions=small) + self._support(process, horizon)
+
+    def estimand(self, target: str, horizons: Horizons) -> Estimand:
+        basis = self.basis
+        return Estimand(
+            self._target(target),
+            basis.landmark,
+            self._horizons(horizons),
+            basis.graph.states,
+            basis.population,
+            basis.information,
+            (basis.censoring,),
+        )
+
+    def coefficients(self) -> Iterator[Row]:
+        return iter(())
+
+    def _target(self, asked: str) -> str:
+        return asked
+
+    def _horizons(self, asked: Horizons) -> tuple[float, ...]:
+        return tuple(horizon for horizon in asked if horizon <= self.basis.window)
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        raise NotImplementedError
+
+    def _support(self, process: Process, horizon: float) -> Support:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TargetFit(Fit):
+    """A model fitted to one target, which it alone can predict."""
+
+    target: str
+
+    def predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        if process.target != self.target:
+            raise ValueError(f"a model fitted to '{self.target}' cannot predict '{process.target}'")
+        return super().predict(people, process, horizons)
+
+    def _target(self, asked: str) -> str:
+        return self.target
+
+
+def blank(people: People, process: Process, horizons: Horizons) -> np.ndarray:
+    return np.full((len(horizons), len(process.outcomes), len(people)), np.nan)
+
+
+def slope_rows(design: Design, regression: Regression, equation: int) -> Iterator[Row]:
+    for column, term in enumerate(design.names):
+        kept = column in regression.kept
+        yield {
+            "term": term,
+            "estimate": regression.slopes[column, equation] if kept else np.nan,
+            "se": regression.errors[column, equation] if kept and regression.errors is not None else np.nan,
+            "penalty": regression.strength,
+            "note": "" if kept else "dropped: constant or aliased in this fit",
+        }

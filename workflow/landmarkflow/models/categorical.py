@@ -1,0 +1,100 @@
+"""One weighted multinomial regression, as the direct route and the interval steps both use it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmarkflow.data.design import Design
+from landmarkflow.models.base import Row, Support, slope_rows
+from landmarkflow.models.ridge import Penalty, Regression, inherit, maximise
+from landmarkflow.models.scaling import standardise
+from landmarkflow.storable import storable
+
+NO_FIT = "the unpenalised fit does not exist (the predictors separate the outcomes); use `penalty: auto`"
+
+
+@storable
+@dataclass(frozen=True)
+class Categorical:
+    counts: np.ndarray  # (category,) subjects seen in each
+    regression: Regression | None  # an equation for each category seen; None when there is no fit
+
+    @property
+    def seen(self) -> np.ndarray:
+        return np.flatnonzero(self.counts)
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        """Shaped (category, person). A category never seen gets 0."""
+        if self.regression is None:
+            return np.full((len(self.counts), x.shape[1]), np.nan)
+        linear = self.regression.linear(x)
+        odds = np.exp(linear - linear.max(0))
+        probability = np.zeros((len(self.counts), x.shape[1]))
+        probability[self.seen] = odds / odds.sum(0)
+        return probability
+
+    def support(self, names: Sequence[str], possible: Sequence[int]) -> Support:
+        if self.regression is None:
+            return Support(obstacles=(NO_FIT if self.counts.any() else "no outcome is known",))
+        unseen = [names[category] for category in possible if not self.counts[category]]
+        slopes = len(self.regression.kept) * (len(self.seen) - 1)
+        return Support(
+            cautions=(f"never seen, so given 0: {', '.join(unseen)}",) * bool(unseen),
+            events_per_parameter=float(self.counts.sum() - self.counts.max()) / slopes if slopes else np.inf,
+        )
+
+    def coefficients(self, design: Design, names: Sequence[str]) -> Iterator[Row]:
+        """Log odds against the first category seen."""
+        if self.regression is not None:
+            for equation, category in enumerate(self.seen[1:], 1):
+                keys = {"outcome": names[category], "baseline": names[self.seen[0]]}
+                yield from (keys | row for row in slope_rows(design, self.regression, equation))
+
+
+def fit_categorical(
+    x: np.ndarray,
+    design: Design,
+    labels: np.ndarray,
+    categories: int,
+    frequency: np.ndarray,
+    censoring_weights: np.ndarray,
+    penalty: Penalty,
+    like: Categorical | None = None,
+    with_errors: bool = False,
+) -> Categorical:
+    """`x` is (column, row). Rows without weight are left out, whatever their label."""
+    rows = np.flatnonzero(frequency * censoring_weights)
+    labels, frequency, weights = labels[rows], frequency[rows], censoring_weights[rows]
+    counts = np.bincount(labels, frequency, categories)
+    seen = np.flatnonzero(counts)
+    if not len(seen):
+        return Categorical(counts, None)
+    # Weights are scaled to sum to the effective sample size, so that the penalty meets the information held.
+    weights = frequency * weights * ((frequency @ weights) / (frequency @ np.square(weights)))
+    scaling, standard = standardise(x.take(rows, axis=1), weights, design.blocks, penalty == "none")
+    totals = np.bincount(labels, weights, categories)[seen]
+    params = np.zeros((len(seen), len(standard)))  # the first equation stays at 0
+    params[:, 0] = np.log(totals / totals[0])
+    strength, errors = 0.0, None
+    if len(seen) > 1 and len(scaling.kept):
+        from landmarkflow.models.mnlogit import WeightedMNLogit  # statsmodels takes a second to import
+
+        earlier = like.regression if like else None
+        if like and earlier and np.array_equal(like.seen, seen):
+            params[:, 0] = earlier.linear(scaling.centre[:, None])[:, 0]
+            params[:, 1:] = scaling.to_standard(earlier.slopes).T
+        dummies = (labels == seen[:, None]).astype(float)
+        model = WeightedMNLogit(dummies.T, standard.T, weights, check_rank=False, hasconst=False)
+        found = maximise(model.derivatives, params[1:].ravel(), model.ridge, inherit(penalty, earlier))
+        if found is None:
+            return Categorical(counts, None)
+        params[1:], strength = found[0].reshape(params[1:].shape), found[1]
+        if with_errors:
+            model.strength = strength
+            covariance = model.sandwich(found[0])
+            blocks = covariance.reshape(2 * params[1:].shape)[:, 1:, :, 1:]
+            variance = np.einsum("ca,jajb,cb->cj", scaling.rotation, blocks, scaling.rotation, optimize=True)
+            errors = np.column_stack([np.zeros(len(x)), np.sqrt(np.maximum(variance, 0))])
+    slopes = scaling.rotation @ params[:, 1:].T
+    return Categorical(counts, Regression(scaling.centre, params[:, 0], slopes, scaling.kept, strength, errors))

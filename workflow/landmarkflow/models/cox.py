@@ -1,0 +1,167 @@
+"""The transition route: a Cox model for each edge, reused for every target."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from landmarkflow.data.covariates import People
+from landmarkflow.data.design import Design
+from landmarkflow.data.times import NOISE
+from landmarkflow.models.base import Basis, Fit, Horizons, Row, Support, Training, blank, curve_grid, slope_rows
+from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline, to_hazards
+from landmarkflow.models.merging import EXACT_UP_TO, Merger, risk_tiers
+from landmarkflow.models.partial_likelihood import cumulative, fit_cox, relative_risk
+from landmarkflow.models.propagation import Schedule, propagate
+from landmarkflow.models.renewal import EntryGrid, entry_grid, propagate_renewal
+from landmarkflow.storable import storable
+from landmarkflow.study.conservation import check_predictions
+from landmarkflow.study.methods import Cox
+from landmarkflow.study.targets import Process
+
+
+@dataclass(frozen=True)
+class EdgeFit(Fit):
+    """What the two clocks share."""
+
+    designs: dict[str, Design]  # by formula
+    formulas: tuple[str, ...]  # by edge
+    hazards: tuple[Hazard, ...]  # by edge
+
+    def live(self, process: Process) -> list[int]:
+        return [process.study_edges[edge] for edge in process.live_edges]
+
+    def risks(self, people: People, process: Process) -> np.ndarray | None:
+        """Shaped (live edge, person), or None if an edge that the process can reach has no fit."""
+        x = {formula: design.matrix(people) for formula, design in self.designs.items()}
+        risks = []
+        for edge in self.live(process):
+            if (regression := self.hazards[edge].regression) is None:
+                return None
+            risks.append(relative_risk(regression, x[self.formulas[edge]]))
+        return np.array(risks)
+
+    def _support(self, process: Process, horizon: float) -> Support:
+        support = Support()
+        for edge in self.live(process):
+            hazard, name = self.hazards[edge], self.basis.graph.edge_name(edge)
+            if hazard.regression is None:
+                reason = f"the unpenalised fit for {name} does not exist (a slope is infinite); use `penalty: auto`"
+                support += Support(obstacles=(reason,))
+            elif not hazard.events:
+                support += Support(cautions=(f"no events on {name}",))
+            elif slopes := len(hazard.regression.kept):
+                support += Support(events_per_parameter=hazard.events / slopes)
+        return support
+
+    def coefficients(self) -> Iterator[Row]:
+        states = self.basis.graph.states
+        for (a, b), formula, hazard in zip(self.basis.graph.edges, self.formulas, self.hazards, strict=True):
+            if hazard.regression is not None and hazard.events:
+                keys = {"from": states[a], "to": states[b], "events": hazard.events}
+                yield from (keys | row for row in slope_rows(self.designs[formula], hazard.regression, 0))
+
+
+@storable
+@dataclass(frozen=True)
+class MarkovFit(EdgeFit):
+    move_once: bool
+    merge: bool
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        return self._propagate(people, process, horizons, integrate=False)[0]
+
+    def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
+        probability, time = self._propagate(people, process, horizons, integrate=True)
+        check_predictions(probability, process, one_curve=True)
+        return probability, time
+
+    def _propagate(self, people: People, process: Process, horizons: Horizons, integrate: bool) -> np.ndarray:
+        risk = self.risks(people, process)
+        if risk is None or process.origin not in self.basis.origins:
+            return np.array([blank(people, process, horizons)] * 2)
+        hazards = [self.hazards[edge] for edge in self.live(process)]
+        schedule = schedule_of(hazards, self.move_once)
+        risk, copies = distinct_columns(risk)
+        reach = inclusive(self.basis, horizons)
+        if not self.merge:
+            return propagate(schedule, process, risk, reach, integrate)[..., copies]
+        # Always cutting at the curve's grid gives one answer whether or not the whole curve is asked for.
+        cuts = inclusive(self.basis, curve_grid(self.basis.window, horizons))
+        merger = Merger(schedule, [process.graph.edges[edge] for edge in process.live_edges], cuts)
+        tiers = risk_tiers(risk)
+        result = np.empty((1 + integrate, len(horizons), len(process.outcomes), len(tiers)))
+        for tier in np.unique(tiers):
+            chosen = tiers == tier
+            result[..., chosen] = propagate(merger.at_tier(tier), process, risk[:, chosen], reach, integrate)
+        return result[..., copies]
+
+
+@storable
+@dataclass(frozen=True)
+class SemiMarkovFit(EdgeFit):
+    grid: EntryGrid
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        risk = self.risks(people, process)
+        if risk is None:
+            return blank(people, process, horizons)
+        known, copies = distinct_columns(np.vstack([risk, people["sojourn"].values]))
+        hazards = [self.hazards[edge] for edge in self.live(process)]
+        curves = [partial(_step_function, hazard.times, cumulative(hazard.scaled)) for hazard in hazards]
+        window = self.basis.window
+        return propagate_renewal([*curves], process, known[:-1], known[-1], self.grid, window, horizons)[..., copies]
+
+
+def _step_function(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
+    return values[np.searchsorted(times, at, "right")]
+
+
+def schedule_of(hazards: list[Hazard], move_once: bool = True) -> Schedule:
+    sizes = [hazard.scaled if move_once else hazard.jumps for hazard in hazards]
+    return Schedule.of([h.ticks for h in hazards], [h.times for h in hazards], sizes, move_once)
+
+
+def inclusive(basis: Basis, horizons: Horizons) -> np.ndarray:
+    """Horizons nudged so that floating-point noise cannot hide an event that falls on one."""
+    return np.array(horizons) + NOISE * (abs(basis.landmark) + basis.window) * (np.array(horizons) > 0)
+
+
+def distinct_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
+    """People with equal values are propagated once. Also gives each person's place among the distinct."""
+    sample = values[:, :2000].sum(0)
+    if len(sample) < 20 or len(np.unique(sample)) > 0.9 * len(sample):
+        return values, slice(None)
+    group = pd.DataFrame(values.T).groupby(list(range(len(values))), sort=False, dropna=False).ngroup().to_numpy()
+    return values[:, np.unique(group, return_index=True)[1]], group
+
+
+def fit_transitions(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit:
+    cohort, reset = training.cohort, method.clock == "reset"
+    graph = cohort.graph
+    own = {graph.edge_named(name): formula for name, formula in method.edges.items()}
+    formulas = tuple(own.get(edge, method.predictors or "") for edge in range(len(graph.edges)))
+    designs = {formula: cohort.design(formula)[0] for formula in formulas}
+    line = reset_timeline(cohort) if reset else forward_timeline(cohort)
+    estimates = [
+        fit_cox(
+            spells,
+            training.weights,
+            cohort.design(formula)[1],
+            designs[formula].blocks,
+            method.penalty,
+            like.hazards[edge].regression if like else None,
+            training.with_errors,
+        )
+        for edge, (spells, formula) in enumerate(zip(line.spells, formulas, strict=True))
+    ]
+    hazards = to_hazards(graph, estimates, line.clock)
+    variables = [name for design in designs.values() for name in design.variables] + ["sojourn"] * reset
+    basis = training.basis(variables, variables)
+    if reset:
+        grid = entry_grid(np.concatenate([hazard.times for hazard in hazards]), cohort.window)
+        return SemiMarkovFit(basis, designs, formulas, hazards, grid)
+    merge = len(cohort) > EXACT_UP_TO and bool(variables)
+    return MarkovFit(basis, designs, formulas, hazards, method.propagation == "product_limit", merge)

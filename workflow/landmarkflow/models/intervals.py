@@ -1,0 +1,136 @@
+"""A discrete-time route: one-step transition matrices from multinomial models, multiplied together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmarkflow.data.covariates import People
+from landmarkflow.data.design import Design
+from landmarkflow.models.base import Horizons, Row, Support, TargetFit, Training
+from landmarkflow.models.categorical import Categorical, fit_categorical
+from landmarkflow.storable import storable
+from landmarkflow.study.methods import IntervalSteps
+from landmarkflow.study.targets import Process, derive
+
+Steps = dict[tuple[int, int], Categorical]  # by step (always 0 if homogeneous) and the state at its start
+
+
+@storable
+@dataclass(frozen=True)
+class IntervalsFit(TargetFit):
+    design: Design
+    step: float
+    homogeneous: bool
+    # Origins with the same derived graph are fitted together, under the first of them.
+    pooled_with: dict[int, int]
+    steps: dict[int, Steps]
+
+    def _row(self, process: Process, step: int, state: int) -> Categorical | None:
+        """None for an absorbing state, or one in which nobody was followed through this step."""
+        return self.steps[self.pooled_with[process.origin]].get((0 if self.homogeneous else step, state))
+
+    def _walk(self, process: Process, steps: int) -> Iterator[dict[int, Categorical | None]]:
+        """For each step, the matrix rows of the transient states that can be occupied at its start."""
+        occupied = {process.origin}
+        for step in range(steps):
+            transient = sorted(occupied & set(process.graph.transient))
+            rows = {state: self._row(process, step, state) for state in transient}
+            yield rows
+            occupied = {s for state, row in rows.items() for s in (row.seen.tolist() if row else [state])}
+
+    def _count(self, horizon: float) -> int:
+        steps = round(horizon / self.step)
+        if abs(steps * self.step - horizon) > 1e-9 * horizon:
+            raise ValueError(f"horizon {horizon:g} is not a multiple of the step, {self.step:g}")
+        return steps
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        x, counts = self.design.matrix(people), np.array([self._count(horizon) for horizon in horizons])
+        to_outcomes = (np.arange(len(process.outcomes))[:, None] == process.outcome_of).astype(float)
+        state = np.zeros((len(process.graph.states), len(people)))
+        state[process.origin] = 1
+        result = np.empty((len(horizons), len(process.outcomes), len(people)))
+        result[counts == 0] = to_outcomes @ state
+        for step, rows in enumerate(self._walk(process, counts.max()), 1):
+            moving = {source: row for source, row in rows.items() if row}
+            arrivals = sum(state[source] * row.probabilities(x) for source, row in moving.items())
+            state[list(moving)] = 0
+            state += arrivals
+            if step in counts:
+                result[counts == step] = to_outcomes @ state
+        return result
+
+    def _support(self, process: Process, horizon: float) -> Support:
+        support, names = Support(), process.graph.states
+        for rows in self._walk(process, self._count(horizon)):
+            for state, row in rows.items():
+                if row is None:
+                    support += Support(cautions=(f"in some step nobody is followed from {names[state]}",))
+                    continue
+                own = row.support(names, process.graph.destinations(state))
+                unseen = (f"in some step a move from {names[state]} is never seen",) * bool(own.cautions)
+                support += Support(own.obstacles, unseen, own.events_per_parameter)
+        return support
+
+    def curve_horizons(self, declared: Horizons) -> tuple[float, ...]:
+        named = {self._count(horizon): horizon for horizon in declared}
+        return tuple(named.get(k, k * self.step) for k in range(_steps_within(self.basis.window, self.step) + 1))
+
+    def coefficients(self) -> Iterator[Row]:
+        graph = self.basis.graph
+        for origin, steps in self.steps.items():
+            names = derive(graph, self.target, origin).graph.states
+            for (step, state), row in steps.items():
+                end = np.nan if self.homogeneous else (step + 1) * self.step
+                keys = {"target": self.target, "origin": names[state], "horizon": end}
+                yield from (keys | found for found in row.coefficients(self.design, names))
+
+    def matrices(self, people: People, process: Process) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Step, starting state and that row (state, person) of the step's matrix."""
+        x = self.design.matrix(people)
+        for (step, state), row in self.steps[self.pooled_with[process.origin]].items():
+            yield step, state, row.probabilities(x)
+
+
+def _steps_within(window: float, step: float) -> int:
+    return int(window / step * (1 + 1e-9))
+
+
+def fit_intervals(method: IntervalSteps, training: Training, like: IntervalsFit | None) -> IntervalsFit:
+    cohort, censoring = training.cohort, training.censoring
+    assert censoring is not None
+    design, x = cohort.design(method.predictors or "")
+    times = (method.step * np.arange(_steps_within(cohort.window, method.step) + 1)).tolist()
+    processes = [derive(cohort.graph, training.target, origin) for origin in training.origins]
+    pooled_with = {p.origin: next(q.origin for q in processes if q.graph == p.graph) for p in processes}
+    fitted: dict[int, Steps] = {}
+    for first in sorted(set(pooled_with.values())):
+        pool = [process for process in processes if pooled_with[process.origin] == first]
+        graph = pool[0].graph
+        subject = np.concatenate([np.arange(len(cohort))[cohort.members[p.origin]] for p in pool])
+        states = np.hstack([[cohort.state_at(process, time) for time in times] for process in pool])
+        weights = np.hstack([censoring.weights(cohort, process, times) for process in pool])
+        fitted[first] = {}
+        for step in [0] if method.homogeneous else range(len(times) - 1):
+            span = slice(None) if method.homogeneous else slice(step, step + 2)
+            visited, weight = states[span], weights[span]
+            for state in graph.transient:
+                counted = (visited[:-1] == state) & (weight[1:] > 0) & (training.weights[subject] > 0)
+                if not counted.any():
+                    continue
+                who = subject[np.nonzero(counted)[1]]
+                earlier = like.steps[like.pooled_with[first]].get((step, state)) if like else None
+                fitted[first][step, state] = fit_categorical(
+                    x.take(who, axis=1),
+                    design,
+                    visited[1:][counted],
+                    len(graph.states),
+                    training.weights[who],
+                    weight[1:][counted] / weight[:-1][counted],  # 1 / the chance of being followed through it
+                    method.penalty,
+                    earlier,
+                    training.with_errors,
+                )
+    basis = training.basis(design.variables, censoring.variables)
+    return IntervalsFit(basis, training.target, design, method.step, method.homogeneous, pooled_with, fitted)

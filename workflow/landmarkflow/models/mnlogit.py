@@ -1,0 +1,99 @@
+"""statsmodels' MNLogit with weights, a ridge penalty, a safe softmax and a fast Hessian."""
+
+from typing import Any
+
+import numpy as np
+from statsmodels.discrete.discrete_model import MNLogit
+
+_CHUNK_VALUES = 100_000  # keeps the Hessian's working arrays in the processor's cache
+
+
+class WeightedMNLogit(MNLogit):
+    """With unit weights and no penalty this equals `MNLogit`. The first column of `exog` is the intercept.
+
+    The penalty is strength/2 times the squared distance of every outcome's slopes from their mean over
+    outcomes, so it does not matter which outcome is the baseline.
+    """
+
+    def __init__(
+        self,
+        endog: np.ndarray,
+        exog: np.ndarray,
+        weights: np.ndarray | None = None,
+        strength: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(endog, exog, **kwargs)
+        self.weights = np.ones(len(self.exog)) if weights is None else weights
+        self.strength = strength
+        slopes = np.diag(np.arange(self.K) > 0)
+        self.ridge = np.kron(np.eye(self.J - 1) - 1 / self.J, slopes)
+        self._columns = np.ascontiguousarray(self.exog.T)
+        self._observed = (self.wendog.T[1:] * self.weights) @ self.exog
+
+    def cdf(self, X: np.ndarray) -> np.ndarray:
+        return _softmax(X.T)[0].T
+
+    def derivatives(self, params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The weighted log-likelihood, gradient and information in one pass, without the penalty."""
+        others, width = self.J - 1, self.K
+        coefficients = params.reshape(others, width)
+        value = float((coefficients * self._observed).sum())
+        diagonal, outer = np.zeros((others * width, width)), np.zeros((others * width,) * 2)
+        for rows in self._chunks():
+            x, weights = self._columns[:, rows], self.weights[rows]
+            probability, log_total = _softmax(coefficients @ x)
+            value -= weights @ log_total
+            rooted = x * np.sqrt(weights)
+            products = (probability[1:, None] * rooted).reshape(others * width, -1)
+            diagonal += products @ rooted.T
+            outer -= products @ products.T
+        blocks = outer.reshape(others, width, others, width)
+        blocks[range(others), :, range(others)] += diagonal.reshape(others, width, width)
+        return value, self._observed.ravel() - diagonal[:, 0], outer
+
+    def sandwich(self, params: np.ndarray) -> np.ndarray:
+        """The covariance of the estimates, with the weights taken as known."""
+        spread = np.zeros_like(self.ridge)
+        for rows in self._chunks():
+            x = self._columns[:, rows]
+            residuals = self.wendog[rows].T - _softmax(params.reshape(self.J - 1, self.K) @ x)[0]
+            scores = ((residuals[1:] * self.weights[rows])[:, None] * x).reshape(len(spread), -1)
+            spread += scores @ scores.T
+        inverse = np.linalg.inv(self.hessian(params))
+        return inverse @ spread @ inverse
+
+    def _chunks(self) -> list[slice]:
+        size = max(_CHUNK_VALUES // len(self.ridge), 500)
+        return [slice(start, start + size) for start in range(0, len(self.weights), size)]
+
+    def loglike(self, params: np.ndarray) -> float:
+        flat = params.ravel(order="F")
+        return self.derivatives(flat)[0] - self.strength * flat @ self.ridge @ flat / 2
+
+    def score(self, params: np.ndarray) -> np.ndarray:
+        flat = params.ravel(order="F")
+        return self.derivatives(flat)[1] - self.strength * self.ridge @ flat
+
+    def loglike_and_score(self, params: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.loglike(params), self.score(params)
+
+    def hessian(self, params: np.ndarray) -> np.ndarray:
+        return -self.derivatives(params.ravel(order="F"))[2] - self.strength * self.ridge
+
+    def loglikeobs(self, params: np.ndarray) -> np.ndarray:
+        return self.weights[:, None] * super().loglikeobs(params)
+
+    def score_obs(self, params: np.ndarray) -> np.ndarray:
+        return self.weights[:, None] * super().score_obs(params)
+
+
+def _softmax(linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities (outcome, row) with the baseline first, and the log of their normalising sum."""
+    top = np.maximum(linear.max(0), 0) if linear.max(initial=0) > 500 else 0.0
+    odds = np.empty((len(linear) + 1, linear.shape[1]))
+    odds[0] = np.exp(-top)
+    np.exp(linear - top, out=odds[1:])
+    total = odds.sum(0)
+    odds /= total
+    return odds, np.log(total) + top

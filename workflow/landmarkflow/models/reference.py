@@ -1,0 +1,56 @@
+"""The yardstick: Aalen-Johansen on the subjects of one origin, in the target's derived graph."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from landmarkflow.data.covariates import People
+from landmarkflow.models.base import Horizons, Support, TargetFit, Training, blank, curve_grid
+from landmarkflow.models.cox import inclusive, schedule_of
+from landmarkflow.models.hazards import timeline, to_hazards
+from landmarkflow.models.partial_likelihood import fit_cox
+from landmarkflow.models.propagation import propagate
+from landmarkflow.storable import storable
+from landmarkflow.study.methods import AalenJohansen
+from landmarkflow.study.targets import Process, derive
+
+
+@storable
+@dataclass(frozen=True)
+class ReferenceFit(TargetFit):
+    horizons: tuple[float, ...]
+    curves: dict[int, np.ndarray]  # by origin: (probability or expected time, horizon, outcome)
+
+    def _at(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        chosen = self.curves[process.origin][:, [self.horizons.index(horizon) for horizon in horizons]]
+        return np.broadcast_to(chosen[..., None], (*chosen.shape, len(people)))
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        return self._at(people, process, horizons)[0]
+
+    def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
+        fitted = process.origin in self.curves
+        time = self._at(people, process, horizons)[1] if fitted else blank(people, process, horizons)
+        return self.predict(people, process, horizons), time
+
+    def _support(self, process: Process, horizon: float) -> Support:
+        probability = self.curves[process.origin][0, self.horizons.index(horizon)]
+        unseen = [process.outcomes[outcome] for outcome in process.possible_outcomes if not probability[outcome]]
+        return Support(cautions=(f"never seen, so given 0: {', '.join(unseen)}",) * bool(unseen))
+
+
+def fit_reference(method: AalenJohansen, training: Training, like: ReferenceFit | None) -> ReferenceFit:
+    cohort, basis = training.cohort, training.basis((), ())
+    horizons, nothing = curve_grid(cohort.window, training.horizons), np.empty((0, len(cohort)))
+    curves = {}
+    for origin in basis.origins:
+        process = derive(cohort.graph, training.target, origin)
+        build = partial(timeline, process.graph, cohort.follow(process), cohort.clock)
+        line = cohort.remember(("timeline", process), build)
+        estimates = [fit_cox(spells, training.weights, nothing, (), "none") for spells in line.spells]
+        hazards = to_hazards(process.graph, estimates, line.clock)
+        schedule = schedule_of([hazards[edge] for edge in process.live_edges])
+        risk = np.ones((len(process.live_edges), 1))
+        curves[origin] = propagate(schedule, process, risk, inclusive(basis, horizons), integrate=True)[..., 0]
+    return ReferenceFit(basis, training.target, horizons, curves)

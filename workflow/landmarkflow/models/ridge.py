@@ -1,0 +1,100 @@
+"""Newton's method for a log-likelihood with a ridge penalty, and the choice of its strength."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmarkflow.models.scaling import centred
+from landmarkflow.storable import storable
+
+# log-likelihood, gradient and information, all without the penalty
+Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+Penalty = float | str  # a strength, "auto" or "none"
+
+_LAST_STEP = 2e-5  # convergence is quadratic, so about the square of this is left
+_NO_INFORMATION = 1e-7  # in standardised units; an estimate on its way to infinity passes below it
+_MAX_ITERATIONS = 60
+_LOG_STRENGTHS = np.linspace(np.log(1e-2), np.log(1e6), 75)
+# A wide log-normal prior on the strength. Without it a handful of events sends the choice to an extreme.
+_PRIOR_CENTRE, _PRIOR_SPREAD = np.log(15.0), 1.5
+
+
+@storable
+@dataclass(frozen=True)
+class Regression:
+    """Linear predictors on the scale of the design's columns, one for each equation."""
+
+    centre: np.ndarray  # (column,)
+    intercepts: np.ndarray  # (equation,) at the centre
+    slopes: np.ndarray  # (column, equation)
+    kept: np.ndarray  # the columns that were neither constant nor aliased
+    strength: float
+    errors: np.ndarray | None = None  # like `slopes`
+
+    def linear(self, x: np.ndarray) -> np.ndarray:
+        """Shaped (equation, person)."""
+        return self.slopes.T @ centred(x, self.centre) + self.intercepts[:, None]
+
+
+def inherit(penalty: Penalty, like: Regression | None) -> Penalty:
+    """A bootstrap replicate keeps the strength that the full data chose."""
+    return like.strength if penalty == "auto" and like and like.strength else penalty
+
+
+def maximise(
+    derivatives: Derivatives, start: np.ndarray, ridge: np.ndarray, penalty: Penalty
+) -> tuple[np.ndarray, float] | None:
+    """The maximum of log-likelihood - strength/2 * params' ridge params, and the strength.
+
+    None when there is no penalty and the maximum does not exist.
+    """
+    params = start
+    choosing = penalty == "auto" and bool(ridge.any())
+    strength = 0.0 if isinstance(penalty, str) else penalty
+    if not len(params):
+        return params, strength
+    value, gradient, information = derivatives(params)
+    for iteration in range(_MAX_ITERATIONS):
+        if choosing:
+            previous, strength = strength, _best_strength(params, gradient, information, ridge)
+            choosing = abs(previous / strength - 1) > 0.02 and iteration < 15
+        if penalty == "none" and np.linalg.eigvalsh(information)[0] < _NO_INFORMATION:
+            return None
+        pull = strength * ridge
+        step = np.linalg.solve(information + pull, gradient - pull @ params)
+        size = np.abs(step).max()
+        if size < _LAST_STEP and not choosing:
+            return params + step, strength
+        floor = value - params @ pull @ params / 2 - 1e-11 * abs(value)
+        step *= min(1, 5 / max(size, 1))
+        for _ in range(30):
+            trial = params + step
+            value, gradient, information = derivatives(trial)
+            if value - trial @ pull @ trial / 2 >= floor:
+                break
+            step /= 2
+        params = trial
+    return None
+
+
+def _best_strength(params: np.ndarray, gradient: np.ndarray, information: np.ndarray, ridge: np.ndarray) -> float:
+    """Maximise the marginal likelihood, taking the log-likelihood as quadratic about `params`."""
+    slopes = np.diagonal(ridge) > 0
+    system = np.column_stack([information, information @ params + gradient])
+    if not slopes.all():  # integrate out the intercepts
+        free = ~slopes
+        system = system - information[:, free] @ np.linalg.solve(information[np.ix_(free, free)], system[free])
+    unmix = np.linalg.inv(np.linalg.cholesky(ridge[np.ix_(slopes, slopes)]))
+    curvature, axes = np.linalg.eigh(unmix @ system[slopes, :-1][:, slopes] @ unmix.T)
+    signal = np.square(axes.T @ unmix @ system[slopes, -1])
+    strengths = np.exp(_LOG_STRENGTHS)[:, None]
+    total = strengths + np.maximum(curvature, 0)
+    evidence = (np.log(strengths / total) + signal / total).sum(1)
+    evidence -= np.square((_LOG_STRENGTHS - _PRIOR_CENTRE) / _PRIOR_SPREAD)
+    best = int(evidence.argmax())
+    shift = 0.0
+    if 0 < best < len(evidence) - 1:  # the top of a parabola through its neighbours
+        left, top, right = evidence[best - 1 : best + 2]
+        shift = (left - right) / (2 * (left - 2 * top + right))
+    return float(np.exp(_LOG_STRENGTHS[best] + shift * (_LOG_STRENGTHS[1] - _LOG_STRENGTHS[0])))

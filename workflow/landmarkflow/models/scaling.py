@@ -1,0 +1,69 @@
+"""Standardising a design within one fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmarkflow.data.design import Block
+
+_ALIASED = 1e-10  # share of a column's variance that the earlier columns must leave
+
+
+@dataclass(frozen=True)
+class Scaling:
+    centre: np.ndarray  # (column,) also stands in for a missing value
+    rotation: np.ndarray  # (column, kept column); raw slopes are rotation @ standardised slopes
+    kept: np.ndarray
+
+    def to_standard(self, slopes: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.rotation[self.kept], slopes[self.kept])
+
+
+def centred(x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    deviation = x - centre[:, None]
+    if np.isnan(deviation.sum()):
+        deviation[np.isnan(deviation)] = 0
+    return deviation
+
+
+def standardise(
+    x: np.ndarray, weights: np.ndarray, blocks: Sequence[Block], jointly: bool
+) -> tuple[Scaling, np.ndarray]:
+    """The scaling, and `x` (column, row) standardised below a first row of ones.
+
+    Each term's columns become uncorrelated, of variance one, and uncorrelated with the terms within it.
+    A ridge on those is blind to units, baseline levels and spline bases. `jointly` treats the whole design
+    as one term, which drops every aliased column, as an unpenalised fit must.
+    """
+    share = weights / weights.sum()
+    centre = x @ share
+    for column in np.flatnonzero(np.isnan(centre)):
+        known = ~np.isnan(x[column])
+        centre[column] = np.average(x[column, known], weights=share[known]) if known.any() else 0
+    deviation = centred(x, centre)
+    variance = np.square(deviation) @ share
+    varies = variance > np.square(1e-12 * centre)
+    rotation = np.diag(np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0))
+    for block in [Block(tuple(range(len(x))))] if jointly else blocks:
+        columns = [*block.margins, *block.columns]
+        if len(columns) > 1:
+            covariance = (deviation[columns] * share) @ deviation[columns].T
+            whitened = _whiten(covariance, varies[columns] & (rotation[columns, columns] != 0))
+            rotation[np.ix_(columns, block.columns)] = whitened[:, len(block.margins) :]
+    kept = np.flatnonzero(np.diagonal(rotation))
+    standard = np.ones((1 + len(kept), x.shape[1]))
+    np.matmul(rotation[:, kept].T, deviation, out=standard[1:])
+    return Scaling(centre, rotation[:, kept], kept), standard
+
+
+def _whiten(covariance: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt in column order. A constant or aliased column gets zeros."""
+    basis = np.zeros_like(covariance)
+    for column in np.flatnonzero(usable):
+        direction = -basis @ (basis.T @ covariance[column])
+        direction[column] = 1
+        variance = direction @ covariance @ direction
+        if variance > _ALIASED * covariance[column, column]:
+            basis[:, column] = direction / np.sqrt(variance)
+    return basis

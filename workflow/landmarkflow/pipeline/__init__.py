@@ -1,0 +1,1 @@
+"""All that knows Snakemake or the layout of a results folder."""

@@ -1,0 +1,1 @@
+"""What a study declares: states, targets, formulas and estimands."""

@@ -1,0 +1,28 @@
+"""What a set of predictions is about."""
+
+from dataclasses import dataclass
+
+from landmarkflow.storable import storable
+
+
+@storable
+@dataclass(frozen=True)
+class Population:
+    size: int
+    digest: int  # of the subjects' ids, whatever their order
+
+
+@storable
+@dataclass(frozen=True)
+class Estimand:
+    """Recorded by a model from the data that it was really fitted to, never copied from the study file."""
+
+    target: str
+    landmark: float | None  # None when imported predictions lack this landmark
+    horizons: tuple[float, ...]
+    states: tuple[str, ...]
+    population: Population
+    information: tuple[str, ...]  # the variables conditioned on, besides the origin
+    # The variables given which censoring is assumed independent, besides the current state.
+    # A blend has one tuple for each distinct assumption among its members.
+    censoring: tuple[tuple[str, ...], ...]

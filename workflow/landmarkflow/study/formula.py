@@ -1,0 +1,173 @@
+"""Formulas and conditions. Python's parser reads them; only listed syntax passes, and none is executed."""
+
+import ast
+import re
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+from landmarkflow.errors import UserError, suggestion
+from landmarkflow.study import limits
+from landmarkflow.study.names import fold
+
+# name: number of arguments
+FUNCTIONS = {
+    **dict.fromkeys(["log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "I"], 1),
+    **dict.fromkeys(["min", "max"], 2),
+}
+FACTOR_FUNCTIONS = {"C": 1, "factor": 1}
+BASIS_FUNCTIONS = {"ns": 2, "poly": 2}
+HISTORY_VARIABLES = ("sojourn", "previous_state")
+
+_TOKEN = re.compile(
+    r"""(?P<literal>"[^"\\]*"|'[^'\\]*'|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)
+    |`(?P<quoted>[^`]+)`|(?P<word>[^\W\d][\w.]*)|(?P<symbol>%in%|&&?|\|\|?|!=|[!^:#])""",
+    re.VERBOSE,
+)
+# ':' borrows '**' because it must bind tighter than '*'.
+_SYMBOLS = {"%in%": " in ", "&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not "}
+_SYMBOLS |= {"!=": "!=", "^": "**", ":": "**", "#": "?"}
+_CONSTANTS = {"true": "1", "false": "0"}
+_NODES = (
+    *(ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.Call),
+    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.UnaryOp, ast.USub, ast.Not),
+    *(ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.Eq, ast.NotEq, ast.In, ast.NotIn),
+    *(ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+)
+_MAX_NESTING = 30
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    tree: ast.expr
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """Folded column names."""
+        called = {node.func for node in ast.walk(self.tree) if isinstance(node, ast.Call)}
+        names = (n.id for n in ast.walk(self.tree) if isinstance(n, ast.Name) and n not in called)
+        return tuple(sorted({fold(name) for name in names}))
+
+
+@dataclass(frozen=True)
+class Formula:
+    factors: dict[str, Expression]  # by their text
+    terms: tuple[tuple[str, ...], ...]  # each a product of factors; main effects come first
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(sorted({name for factor in self.factors.values() for name in factor.variables}))
+
+
+@cache
+def parse_condition(text: str) -> Expression:
+    tree = _parse(text)
+    _check(tree, FUNCTIONS)
+    return Expression(text, tree)
+
+
+@cache
+def parse_formula(text: str) -> Formula:
+    """Read R-style predictors: `+`, `a:b`, `a*b`, `(a + b)^2` and the listed functions."""
+    if not text:
+        return Formula({}, ())
+    factors: dict[str, Expression] = {}
+    terms = sorted(_expand(_parse(text), factors), key=len)
+    return Formula({name: factors[name] for term in terms for name in term}, tuple(terms))
+
+
+def _parse(text: str) -> ast.expr:
+    if len(text) > limits.FORMULA_LENGTH:
+        raise UserError(f"it is longer than the limit of {limits.FORMULA_LENGTH:,} characters.")
+    names: list[str] = []
+
+    def translate(token: re.Match[str]) -> str:
+        if token["literal"] or token["word"] in ("and", "or", "not", "in"):
+            return f" {token[0]} "
+        if token["symbol"]:
+            return _SYMBOLS[token[0]]
+        if token[0].lower() in _CONSTANTS:
+            return _CONSTANTS[token[0].lower()]
+        names.append(token["quoted"] or token["word"])
+        return f" v{len(names) - 1} "
+
+    try:
+        tree = ast.parse(_TOKEN.sub(translate, " ".join(text.split())).strip(), mode="eval").body
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name):
+                node.id = names[int(node.id[1:])]
+            elif isinstance(node, ast.keyword) and node.arg:
+                node.arg = names[int(node.arg[1:])]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise UserError(
+            f"cannot read '{text[:200]}'. Join predictors with +, compare with ==, quote text values, "
+            "put `backticks` round names with spaces, and give no outcome before a ~."
+        ) from None
+    return tree
+
+
+def _check(node: ast.AST, functions: dict[str, int], depth: int = 0) -> None:
+    if depth > _MAX_NESTING:
+        raise UserError(f"it is nested more than {_MAX_NESTING} deep.")
+    if not isinstance(node, _NODES) or (
+        isinstance(node, ast.Constant) and not isinstance(node.value, str | int | float)
+    ):
+        raise UserError("only columns, numbers, quoted text, operators and the listed functions are allowed.")
+    if isinstance(node, ast.Call):
+        name = node.func.id if isinstance(node.func, ast.Name) else "?"
+        if name not in functions:
+            raise UserError(f"the function '{name}' is not allowed here. {suggestion(name, functions)}")
+        if name in BASIS_FUNCTIONS and [word.arg for word in node.keywords] in (["df"], ["degree"]):
+            node.args.append(node.keywords.pop().value)
+        if len(node.args) != functions[name] or node.keywords:
+            raise UserError(f"'{name}' takes {functions[name]} argument(s).")
+        size = node.args[-1]
+        if name in BASIS_FUNCTIONS and not (isinstance(size, ast.Constant) and size.value in range(1, 11)):
+            raise UserError(f"the second argument of '{name}' is a whole number from 1 to 10.")
+    for child in ast.iter_child_nodes(node):
+        _check(child, FUNCTIONS, depth + 1)
+
+
+Terms = list[tuple[str, ...]]
+
+
+def _distinct(terms: Terms) -> Terms:
+    kept: dict[frozenset[str], tuple[str, ...]] = {}
+    for term in terms:
+        kept.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+    if len(kept) > limits.DESIGN_COLUMNS:
+        raise UserError(f"it expands to more than the limit of {limits.DESIGN_COLUMNS} terms.")
+    return list(kept.values())
+
+
+def _expand(node: ast.expr, factors: dict[str, Expression], depth: int = 0) -> Terms:
+    if depth > _MAX_NESTING:
+        raise UserError(f"it is nested more than {_MAX_NESTING} deep.")
+    summands = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        summands.append(node.right)
+        node = node.left
+    if summands:
+        parts = [node, *reversed(summands)]
+        return _distinct([term for part in parts for term in _expand(part, factors, depth + 1)])
+    if isinstance(node, ast.Constant) and node.value == 1:
+        return []
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Pow):
+        left = _expand(node.left, factors, depth + 1)
+        if isinstance(node.right, ast.Constant):
+            if isinstance(node.op, ast.Mult) or len(left) < 2 or node.right.value != 2:
+                raise UserError("arithmetic on a predictor goes inside I(), as in I(age^2).")
+            return _distinct(left + [a + b for a, b in combinations(left, 2)])
+        right = _expand(node.right, factors, depth + 1)
+        products = [a + b for a in left for b in right]
+        return _distinct(left + right + products if isinstance(node.op, ast.Mult) else products)
+    if not isinstance(node, ast.Name | ast.Call | ast.Compare):
+        raise UserError(
+            "terms are joined by +, * or :. Put arithmetic inside I(), and `backticks` round names with "
+            "other characters. The intercept is always included."
+        )
+    _check(node, FUNCTIONS | FACTOR_FUNCTIONS | BASIS_FUNCTIONS)
+    text = ast.unparse(node)
+    factors[text] = Expression(text, node)
+    return [(text,)]

@@ -1,0 +1,22 @@
+"""Sizes past which input is refused. Each is far above real use; docs/study-file.md lists them."""
+
+YAML_BYTES = 1_000_000
+YAML_DEPTH = 20
+YAML_VALUES = 100_000  # after aliases are expanded
+STATES = 50
+LANDMARKS = 200
+HORIZONS = 200
+MODELS = 30
+GRID_CELLS = 50_000  # landmarks x horizons x targets x models
+FOLDS = 100
+REPEATS = 100
+REPLICATES = 10_000
+PROFILES = 50
+CHOSEN_SUBJECTS = 50
+INTERVAL_STEPS = 1_000
+FORMULA_LENGTH = 10_000
+DESIGN_COLUMNS = 500
+FACTOR_LEVELS = 200
+ID_LENGTH = 200
+SIMULATED_SUBJECTS = 10_000_000
+SIMULATED_STAYS = 1_000  # per subject

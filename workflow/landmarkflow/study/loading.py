@@ -1,0 +1,118 @@
+"""From a YAML file to a validated study, with a line number on every problem."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from landmarkflow.errors import UserError, suggestion
+from landmarkflow.study import limits
+
+Declared = TypeVar("Declared", bound=BaseModel)
+KeyPath = tuple[str | int, ...]
+
+_PLAIN_MESSAGES = {
+    "missing": "this key is required.",
+    "model_type": "expected keys and values here, as in {key: value}.",
+    "model_attributes_type": "expected keys and values here, as in {key: value}.",
+    "dict_type": "expected keys and values here, as in {key: value}.",
+    "string_type": "expected one name or value here.",
+}
+
+
+def load(path: Path, kind: type[Declared]) -> Declared:
+    document = _Document(path)
+    try:
+        return kind.model_validate(document.content)
+    except ValidationError as error:
+        problems = (document.locate(*found) for detail in error.errors() for found in _explain(detail))
+        raise UserError(*dict.fromkeys(problems)) from None
+
+
+def _explain(error: ErrorDetails) -> Iterator[tuple[KeyPath, str]]:
+    where, context = error["loc"], error.get("ctx", {})
+    if error["type"] == "unknown_keys":
+        for key, hint in context["keys"].items():
+            yield (*where, key), f"unknown key. {hint}"
+    elif error["type"] == "mistake":
+        yield (*where, *context["path"]), context["message"]
+    elif error["type"] == "union_tag_not_found":
+        yield where, f"the key {context['discriminator']} is required."
+    elif error["type"] == "union_tag_invalid":
+        hint = suggestion(context["tag"], context["expected_tags"].replace("'", "").split(", "))
+        key = context["discriminator"].strip("'")
+        yield (*where, key), f"'{context['tag']}' is not a {key}. {hint}"
+    elif error["type"] == "too_long":
+        yield where, f"it has {context['actual_length']:,} entries; the limit is {context['max_length']:,}."
+    else:
+        found = f", not '{error['input'][:60]}'" if isinstance(error["input"], str) else ""
+        yield where, _PLAIN_MESSAGES.get(error["type"], f"{error['msg']}{found}.")
+
+
+class _Document:
+    """YAML with every scalar kept as typed, so `No`, `1` and `007` stay names until the schema says."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[KeyPath, int] = {}
+        try:
+            with path.open("rb") as file:
+                content = file.read(limits.YAML_BYTES + 1)
+            if len(content) > limits.YAML_BYTES:
+                raise UserError(f"{path} is larger than the limit of {limits.YAML_BYTES:,} bytes.")
+            root = yaml.compose(content, Loader=yaml.BaseLoader)
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        except RecursionError:
+            raise UserError(f"{path} is nested deeper than the limit of {limits.YAML_DEPTH}.") from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise UserError(
+                f"{path}, line {line}: {error.problem}. Indent with spaces, not tabs, close every bracket, "
+                "and quote text that holds ': ' or starts with a symbol."
+            ) from None
+        except yaml.YAMLError as error:
+            raise UserError(f"{path} is not UTF-8 text; save it as UTF-8. ({error})") from None
+        if not isinstance(root, yaml.MappingNode):
+            raise UserError(f"{path} should hold keys and values; `landmarkflow init DIR` writes an example.")
+        self.visited = 0
+        self.content = self._convert(root, (), 0)
+
+    def _convert(self, node: yaml.Node, where: KeyPath, depth: int) -> Any:
+        self.lines.setdefault(where, node.start_mark.line + 1)
+        self.visited += 1
+        if depth > limits.YAML_DEPTH:
+            raise UserError(f"{self.path} is nested deeper than the limit of {limits.YAML_DEPTH}.")
+        if self.visited > limits.YAML_VALUES:
+            raise UserError(f"{self.path} expands to more than the limit of {limits.YAML_VALUES:,} values.")
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.style is None and node.value in ("", "~", "null") else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*where, i), depth + 1) for i, item in enumerate(node.value)]
+        mapping: dict[str, Any] = {}
+        for key_node, item in node.value:
+            line = key_node.start_mark.line + 1
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise UserError(f"{self.path}, line {line}: a key must be a plain name.")
+            key = key_node.value.strip()
+            if key in mapping:
+                earlier = self.lines[(*where, key)]
+                raise UserError(f"{self.path}, line {line}: '{key}' repeats line {earlier}. Keep one.")
+            self.lines[(*where, key)] = line
+            mapping[key] = self._convert(item, (*where, key), depth + 1)
+        if isinstance(mapping.get("<<"), dict):
+            return mapping.pop("<<") | mapping
+        return mapping
+
+    def locate(self, where: KeyPath, message: str) -> str:
+        """Pydantic's paths also hold union tags, which the file does not; those are left out."""
+        found: KeyPath = ()
+        for key in where:
+            if (*found, key) in self.lines:
+                found = (*found, key)
+        absent = where[-1:] if message == _PLAIN_MESSAGES["missing"] else ()
+        name = ".".join(key for key in (*found, *absent) if isinstance(key, str))
+        return f"{self.path}, line {self.lines[found]}: {name}: {message}"

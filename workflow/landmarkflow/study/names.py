@@ -1,0 +1,39 @@
+"""How typed names and values are matched."""
+
+import unicodedata
+
+FLAGS = {
+    **dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], True),
+    **dict.fromkeys(["0", "0.0", "false", "f", "no", "n"], False),
+}
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared: letter case, stray spaces and accent encoding do not count."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+
+
+def number_text(value: float) -> str:
+    return f"{value:.15g}"
+
+
+def value_key(text: str) -> str:
+    """Like `fold`, and a number matches however it is written (1, 1.0, 01)."""
+    try:
+        return number_text(float(text))
+    except ValueError:
+        return fold(text)
+
+
+def find_level(value: str, levels: tuple[str, ...]) -> int | None:
+    """The index of the level that `value` spells."""
+    if value in levels:
+        return levels.index(value)
+    keys = [value_key(level) for level in levels]
+    key = value_key(value)
+    if keys.count(key) == 1:
+        return keys.index(key)
+    meanings = [FLAGS.get(level) for level in keys]
+    if key in FLAGS and None not in meanings and FLAGS[key] in meanings:
+        return meanings.index(FLAGS[key])
+    return None

@@ -1,0 +1,278 @@
+"""The study file as a whole."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from landmarkflow.errors import first_few, suggestion
+from landmarkflow.study import limits
+from landmarkflow.study.fields import (
+    ConditionText,
+    FormulaText,
+    Name,
+    Names,
+    Number,
+    Positive,
+    Section,
+    TargetName,
+    Whole,
+    checked,
+    mistake,
+    no_repeats,
+    one_or_many,
+)
+from landmarkflow.study.formula import HISTORY_VARIABLES, parse_formula
+from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.methods import (
+    REFERENCE,
+    AalenJohansen,
+    Blend,
+    Cox,
+    FittedMethod,
+    Imported,
+    IntervalSteps,
+    Method,
+    default_models,
+)
+from landmarkflow.study.names import fold
+from landmarkflow.study.sources import Data, Wide
+from landmarkflow.study.targets import NO_EXIT, OCCUPATION, TRAVERSAL
+
+DAYS_PER_UNIT = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
+
+
+def days_per(time_unit: str) -> float | None:
+    return DAYS_PER_UNIT.get(fold(time_unit).removesuffix("s"))
+
+
+class Censoring(Section):
+    predictors: FormulaText = "same"
+
+
+class Validation(Section):
+    folds: Annotated[Whole, Field(ge=2, le=limits.FOLDS)] = 5
+    repeats: Annotated[Whole, Field(ge=1, le=limits.REPEATS)] = 1
+    by: Name | None = Field(None, description="Hold out each value of this column in turn.")
+    forward: bool = Field(False, description="With `by`: train on earlier values only.")
+    external: Data | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.forward and not self.by:
+            raise mistake("`forward` needs `by`, the column that orders the periods.", "forward")
+        if self.by and self.repeats > 1:
+            raise mistake("folds given by a column are the same every time; remove `repeats`.", "repeats")
+        return self
+
+
+class Bootstrap(Section):
+    replicates: Annotated[Whole, Field(le=limits.REPLICATES)] = 200
+
+
+class Updating(Section):
+    subjects: Annotated[Names, Field(max_length=limits.CHOSEN_SUBJECTS)] = []
+
+
+Format = Literal["svg", "pdf"]
+
+
+class Report(Section):
+    figures: Annotated[list[Format], one_or_many(Format)] = []
+
+
+def _ascending(values: list[float]) -> list[float]:
+    return sorted(no_repeats(values))
+
+
+def _not_empty(values: Any) -> Any:
+    if not values:
+        raise mistake("give at least one.")
+    return values
+
+
+class Analysis(Section):
+    """What a study and a simulation study both declare."""
+
+    title: str = ""
+    time_unit: Name
+    seed: Annotated[Whole, Field(lt=2**63)] = 1
+    states: Annotated[dict[Name, Names], Field(min_length=2, max_length=limits.STATES)]
+    landmarks: Annotated[
+        list[Number],
+        Field(min_length=1, max_length=limits.LANDMARKS),
+        one_or_many(Number),
+        AfterValidator(_ascending),
+    ]
+    horizons: Annotated[
+        list[Positive],
+        Field(min_length=1, max_length=limits.HORIZONS),
+        one_or_many(Positive),
+        AfterValidator(_ascending),
+    ]
+    predictors: FormulaText = ""
+    targets: Annotated[
+        list[TargetName], Field(min_length=1), one_or_many(TargetName), AfterValidator(no_repeats)
+    ] = [OCCUPATION]
+    window: Positive | None = None
+    population: ConditionText = ""
+    missing: Literal["exclude", "impute"] = "exclude"
+    models: Annotated[dict[Name, Method], Field(max_length=limits.MODELS), BeforeValidator(_not_empty)] = Field(
+        default_factory=default_models
+    )
+    censoring: Censoring = Censoring()
+    validation: Validation = Validation()
+    bootstrap: Bootstrap = Bootstrap()
+
+    @cached_property
+    def graph(self) -> StateGraph:
+        return StateGraph.declare(self.states)
+
+    @property
+    def fit_window(self) -> float:
+        return self.window or self.horizons[-1]
+
+    @property
+    def censoring_formula(self) -> str:
+        return self.predictors if self.censoring.predictors == "same" else self.censoring.predictors
+
+    @cached_property
+    def fitted_models(self) -> dict[str, FittedMethod]:
+        """The models fitted to cohorts, the reference last, with the study's defaults filled in."""
+        declared = {name: model for name, model in self.models.items() if isinstance(model, FittedMethod)}
+        defaults = {"predictors": self.predictors, "population": self.population}
+        return {
+            name: model.model_copy(update={k: v for k, v in defaults.items() if getattr(model, k) is None})
+            for name, model in (declared | {REFERENCE: AalenJohansen(predictors="")}).items()
+        }
+
+    @property
+    def blends(self) -> dict[str, Blend]:
+        return {name: model for name, model in self.models.items() if isinstance(model, Blend)}
+
+    @property
+    def model_names(self) -> list[str]:
+        return [*self.models, REFERENCE]
+
+    @property
+    def formulas(self) -> list[str]:
+        """Every formula that a subject must be complete for."""
+        used = {formula for model in self.fitted_models.values() for formula in model.formulas}
+        return sorted((used | {self.censoring_formula}) - {""})
+
+    @property
+    def variables(self) -> list[str]:
+        return sorted({name for formula in self.formulas for name in parse_formula(formula).variables})
+
+    @property
+    def populations(self) -> list[str]:
+        return sorted({model.population or "" for model in self.fitted_models.values()})
+
+    @field_validator("states")
+    @classmethod
+    def _valid_graph(cls, states: dict[str, list[str]]) -> dict[str, list[str]]:
+        folded = [fold(name) for name in states]
+        for name, destinations in states.items():
+            if name in ("all", "none", NO_EXIT) or "->" in name:
+                raise mistake(f"a state cannot be called all, none or {NO_EXIT}, or contain '->'.", name)
+            if folded.count(fold(name)) > 1:
+                raise mistake("two states differ only by letter case or spacing.", name)
+            if name in destinations:
+                raise mistake("a state does not list itself; staying is always allowed.", name)
+            for destination in destinations:
+                _need_state(destination, states, name)
+        if not any(states.values()):
+            raise mistake("no state has a destination, so nothing can happen.")
+        return states
+
+    @model_validator(mode="after")
+    def _valid_grid(self) -> Self:
+        if self.fit_window < self.horizons[-1]:
+            raise mistake(f"it must reach the longest horizon, {self.horizons[-1]:g}.", "window")
+        for target in self.targets:
+            self._check_target(target, "targets")
+        cells = len(self.landmarks) * len(self.horizons) * len(self.targets) * len(self.models)
+        if cells > limits.GRID_CELLS:
+            raise mistake(
+                f"landmarks x horizons x targets x models is {cells:,}; the limit is {limits.GRID_CELLS:,}.",
+                "landmarks",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _valid_models(self) -> Self:
+        for name, model in self.models.items():
+            if name == REFERENCE:
+                raise mistake("this name belongs to the Aalen-Johansen model, always added.", "models", name)
+            if isinstance(model, Cox):
+                for edge in model.edges:
+                    checked(self.graph.edge_named, edge, "models", name, "edges", edge)
+            elif isinstance(model, IntervalSteps):
+                self._check_step(model.step, "models", name, "step")
+            elif isinstance(model, Blend):
+                self._check_blend(model, "models", name)
+            elif isinstance(model, Imported):
+                self._check_target(model.estimand.target, "models", name, "estimand", "target")
+                if model.evaluation == "external" and not self.validation.external:
+                    raise mistake("there is no `validation.external` cohort.", "models", name, "evaluation")
+        return self
+
+    def _check_target(self, target: str, *path: str) -> None:
+        if target.startswith(TRAVERSAL):
+            checked(self.graph.edge_named, target.removeprefix(TRAVERSAL), *path)
+
+    def _check_step(self, step: float, *path: str) -> None:
+        if self.fit_window / step > limits.INTERVAL_STEPS:
+            raise mistake(f"the window holds more than the limit of {limits.INTERVAL_STEPS:,} steps.", *path)
+        if off := [f"{h:g}" for h in self.horizons if abs(h - step * round(h / step)) > 1e-9 * h]:
+            raise mistake(f"horizons must be multiples of the step, and {first_few(off)} are not.", *path)
+
+    def _check_blend(self, blend: Blend, *path: str) -> None:
+        for member in blend.of:
+            if member not in self.fitted_models:
+                hint = suggestion(member, self.fitted_models)
+                raise mistake(f"'{member}' is not a model fitted in this study. {hint}", *path, "of")
+        if len({self.fitted_models[member].population for member in blend.of}) > 1:
+            raise mistake("its members have different populations, so they cannot be mixed.", *path, "of")
+        if blend.weights == "learned" and (self.validation.folds < 3 or self.validation.by):
+            raise mistake("learned weights need three or more random folds.", *path, "weights")
+
+
+def _need_state(name: str, states: dict[str, list[str]], *path: str) -> None:
+    if name not in states:
+        raise mistake(f"'{name}' is not a declared state. {suggestion(name, states)}", *path)
+
+
+class Study(Analysis):
+    """A landmarkflow study."""
+
+    data: Data
+    profiles: Annotated[dict[Name, dict[Name, str | None]], Field(max_length=limits.PROFILES)] = {}
+    updating: Updating = Updating()
+    report: Report = Report()
+
+    @model_validator(mode="after")
+    def _valid_data(self) -> Self:
+        self._check_data(self.data, "data")
+        if self.validation.external:
+            self._check_data(self.validation.external, "validation", "external")
+        needed = {name for model in self.fitted_models.values() for name in model.variables}
+        for name, values in self.profiles.items():
+            given = {fold(key) for key, value in values.items() if value is not None}
+            absent = sorted(needed - given - set(HISTORY_VARIABLES))
+            if absent and self.missing == "exclude":
+                raise mistake(f"give a value for {first_few(absent)}.", "profiles", name)
+        return self
+
+    def _check_data(self, data: Data, *path: str) -> None:
+        histories = data.histories
+        for state in histories.codes.values():
+            _need_state(state, self.states, *path, "histories", "codes")
+        if isinstance(histories, Wide):
+            _need_state(histories.initial, self.states, *path, "histories", "initial")
+            for state in histories.entered:
+                _need_state(state, self.states, *path, "histories", "entered", state)
+        if data.time_origin and days_per(self.time_unit) is None:
+            raise mistake("dates need a time unit of hours, days, weeks, months or years.", "time_unit")
+        if any(table.max_age and not table.time for table in data.covariates):
+            raise mistake("`max_age` needs `time`, the column of measurement times.", *path, "covariates")
