@@ -54,6 +54,9 @@ class People:
             )
         return self.columns[fold(name)]
 
+    def only(self, names: Sequence[str]) -> "People":
+        return People(self.ids, {name: self[name] for name in names})
+
     def take(self, rows: np.ndarray | slice) -> "People":
         return People(self.ids[rows], {k: v.take(rows) for k, v in self.columns.items()}, self.unusable)
 

@@ -1,6 +1,6 @@
 """Ingestion: a study's tables read into one audited form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,14 +53,15 @@ class Dataset:
         return np.bincount(edge[edge >= 0], minlength=len(self.graph.edges))
 
 
-def ingest(data: Data, graph: StateGraph, time_unit: str) -> Dataset:
-    source, problems = data.histories, Problems()
+def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, pd.DataFrame] | None = None) -> Dataset:
+    """`frames`, by path, stand in for files."""
+    source, problems, frames = data.histories, Problems(), frames or {}
     tables: list[Table] = []
     with problems.collect():
-        tables.append(Table.read(source, [*source.time_columns, *source.state_columns]))
+        tables.append(Table.read(source, [*source.time_columns, *source.state_columns], frames.get(source.path)))
     for extra in data.covariates:
         with problems.collect():
-            tables.append(Table.read(extra, [extra.time] if extra.time else []))
+            tables.append(Table.read(extra, [extra.time] if extra.time else [], frames.get(extra.path)))
     problems.raise_any()
     table, *others = tables
 

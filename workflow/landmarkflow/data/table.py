@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.numbers import MISSING, parse_numbers, shows_mark
-from landmarkflow.data.readers import Grid, read_grid
+from landmarkflow.data.readers import Grid, from_frame, read_grid
 from landmarkflow.errors import Problems, UserError, first_few, suggestion
 from landmarkflow.study import limits
 from landmarkflow.study.graph import StateGraph
@@ -39,10 +39,11 @@ class Table:
             raise self.error("it has no rows below the header.")
 
     @classmethod
-    def read(cls, source: TableSource, columns: Sequence[str] = ()) -> "Table":
+    def read(cls, source: TableSource, columns: Sequence[str] = (), frame: pd.DataFrame | None = None) -> "Table":
+        """From the source's file, or from `frame` in its place."""
         required = [source.id, *columns]
         try:
-            grid = read_grid(source, required)
+            grid = read_grid(source, required) if frame is None else from_frame(frame)
         except UserError as error:
             raise UserError(f"{source.path}: {error}") from None
         return cls(source, grid, required)

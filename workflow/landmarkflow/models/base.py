@@ -24,6 +24,7 @@ CURVE_STEPS = 50
 
 Horizons = Sequence[float]
 Row = dict[str, Any]
+MatrixRow = tuple[float, float, int, np.ndarray]  # start, stop, the state at the start, (state, person)
 
 
 @storable
@@ -63,6 +64,7 @@ class Training:
     horizons: tuple[float, ...]
     censoring: CensoringModel | None = None  # fitted with the same weights
     with_errors: bool = False
+    condition: str = ""  # the population outside which `weights` are 0
 
     @property
     def origins(self) -> dict[int, int]:
@@ -77,6 +79,7 @@ class Training:
             cohort.landmark,
             cohort.window,
             self.origins,
+            self.condition,
             cohort.population(self.weights > 0),
             tuple(sorted(set(information))),
             tuple(sorted(set(censoring))),
@@ -92,6 +95,7 @@ class Basis:
     landmark: float
     window: float
     origins: dict[int, int]
+    condition: str
     population: Population
     information: tuple[str, ...]
     censoring: tuple[str, ...]
@@ -112,6 +116,7 @@ class Fit:
     one_curve: ClassVar[bool] = True  # all horizons come from one process
 
     basis: Basis
+    designs: dict[str, Design]  # by formula
 
     def predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         """For people in the process's origin: (horizon, outcome, person), NaN where not estimable."""
@@ -154,6 +159,10 @@ class Fit:
     def coefficients(self) -> Iterator[Row]:
         return iter(())
 
+    def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
+        """Rows of the transition matrices whose product gives the predictions, if the model has any."""
+        return iter(())
+
     def _target(self, asked: str) -> str:
         return asked
 
@@ -172,6 +181,11 @@ class TargetFit(Fit):
     """A model fitted to one target, which it alone can predict."""
 
     target: str
+
+    @property
+    def design(self) -> Design:
+        (design,) = self.designs.values()
+        return design
 
     def predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         if process.target != self.target:
@@ -193,6 +207,7 @@ def slope_rows(design: Design, regression: Regression, equation: int) -> Iterato
             "term": term,
             "estimate": regression.slopes[column, equation] if kept else np.nan,
             "se": regression.errors[column, equation] if kept and regression.errors is not None else np.nan,
+            "centre": regression.centre[column],
             "penalty": regression.strength,
             "note": "" if kept else "dropped: constant or aliased in this fit",
         }

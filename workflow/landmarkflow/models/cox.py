@@ -1,16 +1,15 @@
 """The transition route: a Cox model for each edge, reused for every target."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from landmarkflow.data.covariates import People
-from landmarkflow.data.design import Design
 from landmarkflow.data.times import NOISE
-from landmarkflow.models.base import Basis, Fit, Horizons, Row, Support, Training, blank, curve_grid, slope_rows
+from landmarkflow.models.base import Basis, Fit, Horizons, MatrixRow, Row, Support, Training, blank, curve_grid, slope_rows
 from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline, to_hazards
 from landmarkflow.models.merging import EXACT_UP_TO, Merger, risk_tiers
 from landmarkflow.models.partial_likelihood import cumulative, fit_cox, relative_risk
@@ -26,7 +25,6 @@ from landmarkflow.study.targets import Process
 class EdgeFit(Fit):
     """What the two clocks share."""
 
-    designs: dict[str, Design]  # by formula
     formulas: tuple[str, ...]  # by edge
     hazards: tuple[Hazard, ...]  # by edge
 
@@ -77,6 +75,18 @@ class MarkovFit(EdgeFit):
         probability, time = self._propagate(people, process, horizons, integrate=True)
         check_predictions(probability, process, one_curve=True)
         return probability, time
+
+    def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
+        """From each horizon to the next, using every event time."""
+        states, reach = process.graph.states, inclusive(self.basis, [0, *horizons])
+        for state in set(process.reachable) & set(process.graph.transient):
+            onward = replace(process, origin=state, outcomes=states, outcome_of=tuple(range(len(states))))
+            if (risk := self.risks(people, onward)) is None:
+                continue
+            whole = schedule_of([self.hazards[edge] for edge in self.live(onward)], self.move_once)
+            for index, (start, stop) in enumerate(zip([0, *horizons], horizons, strict=False)):
+                part = whole.between(reach[index], reach[index + 1])
+                yield start, stop, state, propagate(part, onward, risk, reach[[index + 1]])[0, 0]
 
     def _propagate(self, people: People, process: Process, horizons: Horizons, integrate: bool) -> np.ndarray:
         risk = self.risks(people, process)

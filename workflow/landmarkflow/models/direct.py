@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.data.design import Design
 from landmarkflow.models.base import Horizons, Row, Support, TargetFit, Training
 from landmarkflow.models.categorical import Categorical, fit_categorical
 from landmarkflow.storable import storable
@@ -20,7 +19,6 @@ from landmarkflow.study.targets import Process, derive
 class DirectFit(TargetFit):
     one_curve: ClassVar[bool] = False
 
-    design: Design
     horizons: tuple[float, ...]
     cells: dict[tuple[int, float], Categorical]  # by origin and horizon
 
@@ -62,4 +60,4 @@ def fit_direct(method: Multinomial, training: Training, like: DirectFit | None) 
                 training.with_errors,
             )
     basis = training.basis(design.variables, censoring.variables)
-    return DirectFit(basis, training.target, design, horizons, cells)
+    return DirectFit(basis, {design.formula: design}, training.target, horizons, cells)

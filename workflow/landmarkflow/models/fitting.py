@@ -22,4 +22,4 @@ _FITTERS: dict[str, Callable[[Any, Training, Any], Fit]] = {
 def fit_model(method: FittedMethod, training: Training, like: Fit | None = None) -> Fit:
     """Fit within the method's population. `like`, the full data's fit, lends penalties and starting values."""
     inside = training.weights * training.cohort.inside(method.population)
-    return _FITTERS[method.method](method, replace(training, weights=inside), like)
+    return _FITTERS[method.method](method, replace(training, weights=inside, condition=method.population or ""), like)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.data.design import Design
-from landmarkflow.models.base import Horizons, Row, Support, TargetFit, Training
+from landmarkflow.models.base import Horizons, MatrixRow, Row, Support, TargetFit, Training
 from landmarkflow.models.categorical import Categorical, fit_categorical
 from landmarkflow.storable import storable
 from landmarkflow.study.methods import IntervalSteps
@@ -19,7 +18,6 @@ Steps = dict[tuple[int, int], Categorical]  # by step (always 0 if homogeneous) 
 @storable
 @dataclass(frozen=True)
 class IntervalsFit(TargetFit):
-    design: Design
     step: float
     homogeneous: bool
     # Origins with the same derived graph are fitted together, under the first of them.
@@ -86,11 +84,13 @@ class IntervalsFit(TargetFit):
                 keys = {"target": self.target, "origin": names[state], "horizon": end}
                 yield from (keys | found for found in row.coefficients(self.design, names))
 
-    def matrices(self, people: People, process: Process) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Step, starting state and that row (state, person) of the step's matrix."""
-        x = self.design.matrix(people)
-        for (step, state), row in self.steps[self.pooled_with[process.origin]].items():
-            yield step, state, row.probabilities(x)
+    def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
+        x, identity = self.design.matrix(people), np.eye(len(process.graph.states))
+        for step in range(self._count(max(horizons))):
+            for state in set(process.reachable) & set(process.graph.transient):
+                row = self._row(process, step, state)
+                chances = row.probabilities(x) if row else np.tile(identity[:, [state]], len(people))
+                yield step * self.step, (step + 1) * self.step, state, chances
 
 
 def _steps_within(window: float, step: float) -> int:
@@ -133,4 +133,4 @@ def fit_intervals(method: IntervalSteps, training: Training, like: IntervalsFit 
                     training.with_errors,
                 )
     basis = training.basis(design.variables, censoring.variables)
-    return IntervalsFit(basis, training.target, design, method.step, method.homogeneous, pooled_with, fitted)
+    return IntervalsFit(basis, {design.formula: design}, training.target, method.step, method.homogeneous, pooled_with, fitted)

@@ -40,6 +40,11 @@ class Schedule:
         new = np.diff(tick[order], prepend=-1) > 0
         return cls(np.cumsum(new) - 1, edge[order], size[order], time[order][new], once)
 
+    def between(self, start: float, stop: float) -> "Schedule":
+        low, high = np.searchsorted(self.times, [start, stop], "right")
+        jumps = slice(self.bounds[low], self.bounds[high])
+        return Schedule(self.step[jumps] - low, self.edge[jumps], self.size[jumps], self.times[low:high], self.move_once)
+
     @cached_property
     def bounds(self) -> np.ndarray:
         """The jumps of step i are bounds[i], ..., bounds[i + 1] - 1."""

@@ -53,4 +53,4 @@ def fit_reference(method: AalenJohansen, training: Training, like: ReferenceFit 
         schedule = schedule_of([hazards[edge] for edge in process.live_edges])
         risk = np.ones((len(process.live_edges), 1))
         curves[origin] = propagate(schedule, process, risk, inclusive(basis, horizons), integrate=True)[..., 0]
-    return ReferenceFit(basis, training.target, horizons, curves)
+    return ReferenceFit(basis, {}, training.target, horizons, curves)

@@ -161,6 +161,11 @@ class Analysis(Section):
         return sorted((used | {self.censoring_formula}) - {""})
 
     @property
+    def risk_formula(self) -> str:
+        """What ranks subjects for the automatic profiles."""
+        return self.predictors or next(iter(self.formulas), "")
+
+    @property
     def variables(self) -> list[str]:
         return sorted({name for formula in self.formulas for name in parse_formula(formula).variables})
 

@@ -1,0 +1,67 @@
+"""Which subjects a model learns from, and which it is then judged on."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.errors import UserError, first_few
+from landmarkflow.study import limits
+from landmarkflow.study.schema import Validation
+
+# (repeat, fold, ...) leaves out those folds; the empty split is the whole cohort.
+Split = tuple[int, ...]
+WHOLE: Split = ()
+
+
+@dataclass(frozen=True)
+class Folds:
+    fold: np.ndarray  # (repeat, subject)
+    count: int
+    forward: bool = False  # a fold is predicted from the earlier ones alone
+
+    @property
+    def outer(self) -> list[Split]:
+        splits: list[Split] = [(r, k) for r in range(len(self.fold)) for k in range(self.count)]
+        return [split for split in splits if self.test(split).any() and self.train(split).any()]
+
+    @property
+    def inner(self) -> list[Split]:
+        """Pairs of folds left out together. Each serves both as an inner fold; a fold has up to four."""
+        near = [(a, b) for a, b in combinations(range(self.count), 2) if min(b - a, self.count - b + a) <= 2]
+        splits: list[Split] = [(repeat, *pair) for repeat in range(len(self.fold)) for pair in near]
+        return [split for split in splits if self.train(split).any()]
+
+    def test(self, split: Split) -> np.ndarray:
+        return np.isin(self.fold[split[0]], split[1:]) if split else np.ones(self.fold.shape[1], bool)
+
+    def train(self, split: Split) -> np.ndarray:
+        if split and self.forward:
+            return self.fold[split[0]] < split[1]
+        return ~self.test(split) if split else self.test(split)
+
+
+def assign_folds(cohort: Cohort, validation: Validation, seed: int) -> Folds:
+    """A subject's random fold depends on the seed and their own id alone, so it is the same at every landmark."""
+    if validation.by:
+        return _by_column(cohort, validation.by, validation.forward)
+    salts = np.random.SeedSequence(seed).generate_state(validation.repeats, np.uint64)
+    mixed = cohort.keys ^ salts[:, None]
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # the SplitMix64 finaliser
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return Folds(((mixed >> np.uint64(32)) % np.uint64(validation.folds)).astype(np.int8), validation.folds)
+
+
+def _by_column(cohort: Cohort, name: str, forward: bool) -> Folds:
+    try:
+        values = cohort.people[name].values
+    except UserError as error:
+        raise UserError(f"validation.by: {error}") from None
+    if np.isnan(values).any():
+        who = first_few(cohort.people.ids[np.isnan(values)])
+        raise UserError(f"validation.by: '{name}' is missing for subject {who}. Give each a group.")
+    groups, fold = np.unique(values, return_inverse=True)
+    if len(groups) > limits.FOLDS:
+        raise UserError(f"validation.by: '{name}' has {len(groups):,} values; the limit is {limits.FOLDS}. Group them.")
+    return Folds(fold[None].astype(np.int8), len(groups), forward)

@@ -1,0 +1,87 @@
+"""What happened, as labels and censoring weights, and how far follow-up reaches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmarkflow.data.cohort import UNKNOWN, Cohort
+from landmarkflow.models.base import Horizons, Support, curve_grid
+from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.storable import storable
+from landmarkflow.study.targets import Process, derive
+
+POOR_FOLLOW_UP = 0.05  # a chance of still being followed
+LARGEST_POOR_SHARE = 0.2
+_ENOUGH_TO_JUDGE_AN_ORIGIN = 10  # subjects with poor follow-up
+
+
+@storable
+@dataclass(frozen=True)
+class FollowUp:
+    """Among those not seen to be absorbed, how many are very unlikely to be followed to each horizon."""
+
+    horizons: tuple[float, ...]  # the curve's grid, which includes the study's horizons
+    poor: dict[int, np.ndarray]  # by origin: (horizon,)
+    unabsorbed: dict[int, np.ndarray]
+
+    def share(self, horizon: float, origin: int | None = None) -> float:
+        origins, at = list(self.poor) if origin is None else [origin], self.horizons.index(horizon)
+        return sum(self.poor[o][at] for o in origins) / max(sum(self.unabsorbed[o][at] for o in origins), 1)
+
+    def support(self, origin: int, horizon: float) -> Support:
+        if origin not in self.poor:
+            return Support()
+        overall, own = self.share(horizon), self.share(horizon, origin)
+        if max(overall, own) <= LARGEST_POOR_SHARE:
+            return Support()
+        reason = (
+            f"past follow-up: {overall if overall > LARGEST_POOR_SHARE else own:.0%} of those not yet absorbed "
+            f"have under a {POOR_FOLLOW_UP:.0%} chance of being followed this long"
+        )
+        many = self.poor[origin][self.horizons.index(horizon)] >= _ENOUGH_TO_JUDGE_AN_ORIGIN
+        return Support(obstacles=(reason,)) if overall > LARGEST_POOR_SHARE or many else Support(cautions=(reason,))
+
+    def covers(self, origin: int, horizons: Horizons) -> np.ndarray:
+        """A horizon between grid points goes with the next one, and any past the window is not covered."""
+        covered = [not self.support(origin, horizon).obstacles for horizon in self.horizons]
+        return np.array([*covered, False])[np.searchsorted(self.horizons, np.array(horizons) * (1 - 1e-12))]
+
+
+@storable
+@dataclass(frozen=True)
+class Outcomes:
+    target: str
+    landmark: float
+    horizons: tuple[float, ...]
+    labels: dict[int, np.ndarray]  # by origin: (horizon, subject), an outcome or UNKNOWN
+    weights: dict[int, np.ndarray]  # by origin: (horizon, subject), 0 where unknown
+
+
+def labels_at(cohort: Cohort, process: Process, horizons: Horizons) -> np.ndarray:
+    outcome_of = np.array([*process.outcome_of, UNKNOWN], np.int8)
+    return outcome_of[np.array([cohort.state_at(process, horizon) for horizon in horizons])]
+
+
+def observe(cohort: Cohort, censoring: CensoringModel, target: str, horizons: Horizons) -> Outcomes:
+    processes = {origin: derive(cohort.graph, target, origin) for origin in cohort.members}
+    labels = {origin: labels_at(cohort, process, horizons) for origin, process in processes.items()}
+    weights = {origin: censoring.weights(cohort, process, horizons) for origin, process in processes.items()}
+    return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights)
+
+
+def assess_follow_up(cohort: Cohort, censoring: CensoringModel, target: str, horizons: Horizons) -> FollowUp:
+    grid = curve_grid(cohort.window, horizons)
+    ticks = np.array([cohort.last_tick(horizon) for horizon in grid])
+    poor, unabsorbed = {}, {}
+    for origin in cohort.members:
+        process = derive(cohort.graph, target, origin)
+        paths = cohort.follow(process)
+        last = np.append(paths.firsts[1:], len(paths.stop)) - 1
+        absorbed = np.isin(paths.destination[last], process.graph.absorbing)
+        still = np.where(absorbed, paths.stop[last], len(cohort.clock)) > ticks[:, None]
+        unabsorbed[origin] = still.sum(1)
+        # G only falls, so if nobody's is poor at the end of the window it never is.
+        ever = (censoring.survival(cohort, process, grid[-1:]) < POOR_FOLLOW_UP).any()
+        lost = censoring.survival(cohort, process, grid) < POOR_FOLLOW_UP if ever else False
+        poor[origin] = (still & lost).sum(1)
+    return FollowUp(grid, poor, unabsorbed)

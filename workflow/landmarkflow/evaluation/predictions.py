@@ -1,0 +1,123 @@
+"""A model's predictions for a landmark cohort: apparent, held out or external."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.evaluation.folds import WHOLE, Folds, Split
+from landmarkflow.evaluation.outcomes import FollowUp
+from landmarkflow.models.base import Fit, Horizons, Support, Training
+from landmarkflow.models.censoring import CensoringModel, fit_censoring
+from landmarkflow.models.fitting import fit_model
+from landmarkflow.storable import storable
+from landmarkflow.study.conservation import largest_fall
+from landmarkflow.study.estimand import Estimand
+from landmarkflow.study.methods import FittedMethod
+from landmarkflow.study.targets import derive
+
+APPARENT, HELD_OUT, EXTERNAL = "apparent", "held_out", "external"
+
+ByOrigin = dict[int, np.ndarray]
+
+
+@storable
+@dataclass(frozen=True)
+class Predictions:
+    estimand: Estimand
+    # By evaluation and origin: (repeat, horizon, outcome, subject), NaN where there is no prediction.
+    values: dict[str, ByOrigin]
+    support: dict[tuple[int, float], Support]  # by origin and horizon
+
+
+def fit_censorings(cohort: Cohort, formula: str, folds: Folds, splits: Sequence[Split]) -> dict[Split, CensoringModel]:
+    return {split: fit_censoring(cohort, formula, folds.train(split).astype(float)) for split in splits}
+
+
+def fit_splits(
+    method: FittedMethod,
+    cohort: Cohort,
+    folds: Folds,
+    splits: Sequence[Split],
+    target: str,
+    horizons: Horizons,
+    censorings: Mapping[Split, CensoringModel],
+) -> dict[Split, Fit]:
+    """Each fit starts cold: even a starting value from the whole cohort would carry held-out outcomes."""
+    return {
+        split: fit_model(
+            method,
+            Training(
+                cohort, folds.train(split).astype(float), target, tuple(horizons), censorings.get(split), not split
+            ),
+        )
+        for split in splits
+    }
+
+
+def predict_members(fit: Fit, cohort: Cohort, chosen: np.ndarray, target: str, horizons: Horizons) -> ByOrigin:
+    """(horizon, outcome, chosen subject), NaN for anyone outside the fit's population."""
+    inside, found = cohort.inside(fit.basis.condition), {}
+    predictors = cohort.people.only(fit.basis.information)
+    for origin, rows in cohort.members.items():
+        process, wanted = derive(cohort.graph, target, origin), chosen[rows]
+        people = predictors.take(rows).take(wanted & inside[rows])
+        found[origin] = np.full((len(horizons), len(process.outcomes), np.count_nonzero(wanted)), np.nan)
+        found[origin][..., inside[rows][wanted]] = fit.predict(people, process, horizons)
+    return found
+
+
+def cross_predict(
+    fits: Mapping[Split, Fit], cohort: Cohort, folds: Folds, follow_up: FollowUp, target: str, horizons: Horizons
+) -> Predictions:
+    whole = fits[WHOLE]
+    apparent = {o: p[None] for o, p in predict_members(whole, cohort, folds.test(WHOLE), target, horizons).items()}
+    held_out = {o: np.full((len(folds.fold), *p.shape[1:]), np.nan) for o, p in apparent.items()}
+    for split in folds.outer:
+        test = folds.test(split)
+        for origin, probability in predict_members(fits[split], cohort, test, target, horizons).items():
+            held_out[origin][split[0]][..., test[cohort.members[origin]]] = probability
+    support = _support(whole, [follow_up], target, horizons)
+    predictions = Predictions(whole.estimand(target, horizons), {APPARENT: apparent, HELD_OUT: held_out}, support)
+    blank_unsupported(predictions, horizons)
+    for origin, values in apparent.items():
+        for at, horizon in enumerate(horizons):
+            cautions = []
+            lacking = np.isnan(held_out[origin][:, at, 0]).any(0) & ~np.isnan(values[0, at, 0])
+            if folds.forward:
+                lacking &= folds.fold[0, cohort.members[origin]] > 0
+            if lacking.any():
+                cautions.append(f"no held-out prediction for {lacking.sum()} subject(s), whose fold had no fit")
+            process = derive(cohort.graph, target, origin)
+            if not whole.one_curve and (fall := largest_fall(values[0, max(at - 1, 0) : at + 1], process)) > 0.05:
+                cautions.append(f"an absorbing outcome falls by up to {fall:.2f} from the horizon before")
+            support[origin, horizon] += Support(cautions=tuple(cautions))
+    return predictions
+
+
+def predict_external(
+    fit: Fit, cohort: Cohort, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons
+) -> Predictions:
+    """A horizon must be within the follow-up of both cohorts."""
+    values = predict_members(fit, cohort, np.ones(len(cohort), bool), target, horizons)
+    estimand = replace(fit.estimand(target, horizons), population=cohort.population(cohort.inside(fit.basis.condition)))
+    support = _support(fit, follow_ups, target, horizons)
+    return blank_unsupported(Predictions(estimand, {EXTERNAL: {o: p[None] for o, p in values.items()}}, support), horizons)
+
+
+def _support(fit: Fit, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons) -> dict[tuple[int, float], Support]:
+    graph = fit.basis.graph
+    return {
+        (origin, horizon): sum((f.support(origin, horizon) for f in follow_ups), Support())
+        + fit.support(derive(graph, target, origin), horizon)
+        for origin in graph.transient
+        for horizon in horizons
+    }
+
+
+def blank_unsupported(predictions: Predictions, horizons: Horizons) -> Predictions:
+    for by_origin in predictions.values.values():
+        for origin, values in by_origin.items():
+            values[:, [bool(predictions.support[origin, horizon].obstacles) for horizon in horizons]] = np.nan
+    return predictions

@@ -1,0 +1,91 @@
+"""The example people whose trajectories are drawn."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.covariates import Column, People
+from landmarkflow.data.histories import run_ends
+from landmarkflow.errors import UserError, suggestion
+from landmarkflow.models.partial_likelihood import Spells, fit_cox
+from landmarkflow.study import limits
+from landmarkflow.study.formula import HISTORY_VARIABLES
+from landmarkflow.study.names import FLAGS, find_level, fold, value_key
+
+# Each automatic profile is typical of a fifth of the cohort, so it is nobody's own data.
+_RISK_BANDS = {"low risk": (0.0, 0.2), "middle risk": (0.4, 0.6), "high risk": (0.8, 1.0)}
+
+Declared = Mapping[str, Mapping[str, str | None]]
+
+
+def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population: str = "") -> dict[int, People]:
+    """By origin. Unless declared, `sojourn` and `previous_state` take the origin's typical values."""
+    if not len(cohort):
+        return {}
+    people = cohort.people
+    usable = {name: column for name, column in people.columns.items() if len(column.levels or ()) <= limits.FACTOR_LEVELS}
+    if declared:
+        names, given = list(declared), [read_profile(name, values, people) for name, values in declared.items()]
+    else:
+        bands = _risk_bands(cohort, formula, population)
+        names = list(bands)
+        given = [{k: _typical(c.take(rows)) for k, c in usable.items() if k not in HISTORY_VARIABLES} for rows in bands.values()]
+    profiles = {}
+    for origin, rows in cohort.members.items():
+        history = {name: _typical(people.columns[name].take(rows)) for name in HISTORY_VARIABLES}
+        columns = {
+            name: Column(np.array([(history | values).get(name, np.nan) for values in given]), column.levels)
+            for name, column in usable.items()
+        }
+        profiles[origin] = People(np.array(names), columns, people.unusable)
+    return profiles
+
+
+def read_profile(name: str, values: Mapping[str, str | None], people: People) -> dict[str, float]:
+    """The values in the coding of the data's columns."""
+    coded = {}
+    for variable, text in values.items():
+        try:
+            levels = people[variable].levels
+            if text is None:
+                continue
+            value = float(FLAGS.get(value_key(text), text)) if levels is None else find_level(text, levels)
+            if value is None:
+                raise UserError(f"'{text}' is not a level of '{variable}'. {suggestion(text, levels or ())}")
+            if not np.isfinite(value) or (fold(variable) == "sojourn" and value < 0):
+                raise ValueError
+        except ValueError:
+            raise UserError(f"profiles.{name}: '{text}' is not a possible value of '{variable}'.") from None
+        except UserError as error:
+            raise UserError(f"profiles.{name}: {error}") from None
+        coded[fold(variable)] = float(value)
+    return coded
+
+
+def _typical(column: Column) -> float:
+    """The commonest level, or a median that is a value in the data (so never half-way between 0 and 1)."""
+    known = column.values[~np.isnan(column.values)]
+    if not len(known):
+        return np.nan
+    if column.levels is not None:
+        return float(np.bincount(known.astype(int)).argmax())
+    return float(f"{np.quantile(known, 0.5, method='lower'):.12g}")
+
+
+def _risk_bands(cohort: Cohort, formula: str, population: str) -> dict[str, np.ndarray]:
+    """Risk is of absorption, or of any move if nobody is absorbed, from a Cox model stratified by origin."""
+    inside = cohort.inside(population) if cohort.inside(population).any() else np.ones(len(cohort), bool)
+    if not formula:
+        return {"everyone": np.flatnonzero(inside)}
+    paths, (design, x) = cohort.paths, cohort.design(formula)
+    last = paths.take(run_ends(paths.subject))
+    event = np.isin(last.destination, cohort.graph.absorbing)
+    if not event.any():
+        last = paths.take(paths.firsts)
+        event = last.destination >= 0
+    offset = cohort.origin.astype(np.int64) * len(cohort.clock)
+    found = fit_cox(Spells(last.subject, offset, offset + last.stop, event), inside.astype(float), x, design.blocks, "auto")
+    risk = found.regression.linear(x)[0] if found.regression else np.zeros(len(cohort))
+    ranked = np.flatnonzero(inside)[np.argsort(risk[inside].round(9), kind="stable")]
+    return {name: ranked[int(low * len(ranked)) : int(np.ceil(high * len(ranked)))] for name, (low, high) in _RISK_BANDS.items()}

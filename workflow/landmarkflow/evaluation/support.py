@@ -1,0 +1,70 @@
+"""Tables on how much the data can bear: support per cell, the weights' balance, and conservation."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.evaluation.groups import Groups
+from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
+from landmarkflow.evaluation.predictions import APPARENT, EXTERNAL, Predictions
+from landmarkflow.study.conservation import RANGE_TOLERANCE, SUM_TOLERANCE, largest_fall
+from landmarkflow.study.targets import derive
+
+SUPPORT_COLUMNS = ["model", "cohort", "target", "landmark", "origin", "horizon", "status", "reason", "subjects", "known"]
+SUPPORT_COLUMNS += ["events_per_parameter", "effective_size", "largest_weight", "poor_follow_up"]
+BALANCE_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group", "subjects", "mean_weight", "status"]
+CHECK_COLUMNS = ["model", "evaluation", "target", "landmark", "check", "value", "status"]
+_BALANCED_WITHIN = 0.2
+
+
+def support_table(
+    cohort: Cohort, role: str, predictions: Mapping[str, Predictions], outcomes: Outcomes, follow_up: FollowUp
+) -> pd.DataFrame:
+    """Counts and weights are over the subjects whom the model predicted, or the whole origin if it could not."""
+    rows = []
+    for model, own in predictions.items():
+        values = own.values.get(APPARENT) or own.values.get(EXTERNAL) or {}
+        for (origin, horizon), support in own.support.items():
+            at, figures = outcomes.horizons.index(horizon), (0, 0, np.nan, np.nan, np.nan, np.nan)
+            if origin in cohort.members:
+                weights = outcomes.weights[origin][at]
+                if origin in values and (predicted := ~np.isnan(values[origin][0, at, 0])).any():
+                    weights = weights[predicted]
+                ratio = support.events_per_parameter if np.isfinite(support.events_per_parameter) else np.nan
+                effective = weights.sum() ** 2 / (weights @ weights or 1)
+                figures = (len(weights), np.count_nonzero(weights), ratio, effective, weights.max(), follow_up.share(horizon, origin))
+            keys = (model, role, outcomes.target, cohort.landmark, cohort.graph.states[origin], horizon)
+            rows.append((*keys, support.status, support.reason, *figures))
+    return pd.DataFrame(rows, columns=SUPPORT_COLUMNS)
+
+
+def balance_table(cohort: Cohort, role: str, outcomes: Outcomes, follow_up: FollowUp, variables: Sequence[str]) -> pd.DataFrame:
+    """Right weights average 1 in every group. A group is flagged when far from 1, by more than chance."""
+    rows = []
+    groups = Groups(cohort.people, variables)
+    groups.coded["origin"] = (cohort.origin.astype(np.intp), list(cohort.graph.states))
+    groups.coded["all"] = (np.zeros(len(cohort), np.intp), ["all"])
+    for at, horizon in enumerate(outcomes.horizons):
+        if not any(follow_up.covers(origin, [horizon])[0] for origin in cohort.members):
+            continue
+        weights = np.concatenate([own[at] for own in outcomes.weights.values()])
+        for variable, group, size, (mean, square) in groups.means(np.array([weights, weights**2])):
+            error = np.sqrt(max(square - mean**2, weights.var()) / size)
+            status = "unbalanced" if abs(mean - 1) > max(_BALANCED_WITHIN, 3 * error) else "ok"
+            rows.append((role, outcomes.target, cohort.landmark, horizon, variable, group, size, mean, status))
+    return pd.DataFrame(rows, columns=BALANCE_COLUMNS)
+
+
+def conservation_table(cohort: Cohort, predictions: Mapping[str, Predictions], target: str) -> pd.DataFrame:
+    """What the checks measured. A true violation has stopped the run already; `noted` is what is allowed."""
+    rows = []
+    for model, own in predictions.items():
+        for evaluation, by_origin in own.values.items():
+            arrays = [(derive(cohort.graph, target, origin), p) for origin, values in by_origin.items() for p in values]
+            gap = max((np.fmax.reduce(np.abs(p.sum(1) - 1), None, initial=0) for _, p in arrays), default=0.0)
+            fall = max((largest_fall(p, process) for process, p in arrays), default=0.0)
+            for check, value, limit in (("largest distance of a sum from 1", gap, SUM_TOLERANCE), ("largest fall of an absorbing outcome", fall, RANGE_TOLERANCE)):
+                rows.append((model, evaluation, target, cohort.landmark, check, value, "passed" if value <= limit else "noted"))
+    return pd.DataFrame(rows, columns=CHECK_COLUMNS)
