@@ -12,7 +12,7 @@ from landmarkflow.data.histories import Audit, Histories, Sightings, edge_table,
 from landmarkflow.data.layouts.events import read_events
 from landmarkflow.data.layouts.intervals import read_intervals, read_msdata
 from landmarkflow.data.layouts.rows import Rows
-from landmarkflow.data.layouts.visits import read_visits
+from landmarkflow.data.layouts.visits import count_ambiguous, read_visits
 from landmarkflow.data.layouts.wide import read_wide
 from landmarkflow.data.table import Table
 from landmarkflow.data.times import NOISE, Calendar, literal_date, merge_close, read_dates, read_times
@@ -47,6 +47,13 @@ class Dataset:
     unusable: dict[str, str]  # a column's fault matters only once something uses it
     notes: tuple[str, ...] = ()
     visit_changes: np.ndarray | None = None
+
+    def all_notes(self, targets: Sequence[str]) -> list[str]:
+        if self.visit_changes is None:
+            return list(self.notes)
+        counts = {target: count_ambiguous(self.visit_changes, self.graph, target) for target in targets}
+        unclear = "Histories whose path between visits is ambiguous for {}: {:,} of {:,}."
+        return [*self.notes, *(unclear.format(*item, len(self.ids)) for item in counts.items())]
 
     def transition_counts(self) -> np.ndarray:
         edge = edge_table(self.graph)[self.histories.source, self.histories.destination]

@@ -1,6 +1,6 @@
 """From a YAML file to a validated study, with a line number on every problem."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,10 +25,18 @@ _PLAIN_MESSAGES = {
 
 def load(path: Path, kind: type[Declared]) -> Declared:
     document = _Document(path)
+    return validate(kind, document.content, document.locate)
+
+
+def _by_name(where: KeyPath, message: str) -> str:
+    return f"{'.'.join(map(str, where))}: {message}"
+
+
+def validate(kind: type[Declared], content: Any, locate: Callable[[KeyPath, str], str] = _by_name) -> Declared:
     try:
-        return kind.model_validate(document.content)
+        return kind.model_validate(content)
     except ValidationError as error:
-        problems = (document.locate(*found) for detail in error.errors() for found in _explain(detail))
+        problems = (locate(*found) for detail in error.errors() for found in _explain(detail))
         raise UserError(*dict.fromkeys(problems)) from None
 
 

@@ -1,0 +1,3 @@
+from landmarkflow.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,81 @@
+"""Result tables as files."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from landmarkflow.models.saved import Block
+
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+PREDICTION_SCHEMA = pa.schema(
+    {"model": _TEXT, "evaluation": _TEXT, "target": _TEXT, "landmark": pa.float64(), "origin": _TEXT, "id": _TEXT}
+    | {"horizon": pa.float64(), "outcome": _TEXT, "probability": pa.float64()}
+)
+NEW_PREDICTION_SCHEMA = PREDICTION_SCHEMA.append(pa.field("outside_range", _TEXT))
+# Text that a spreadsheet would run as a formula gets a leading apostrophe, as does text with one already.
+_FORMULA = re.compile(r"[=@\t\r']|[+-](?!\d+\.?\d*$)")
+
+
+def as_text(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    risky = {name: {v: as_text(v) for v in table[name].dropna().unique() if as_text(v) != v} for name in texts}
+    safe = table.assign(**{name: table[name].replace(changes) for name, changes in risky.items() if changes})
+    safe.to_csv(path, index=False, float_format="%.15g", lineterminator="\n")
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """The reverse of `write_csv`. Names stay text even where they look like numbers or missing values."""
+    table = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, "str"), keep_default_na=False, na_values=[""])
+    texts = [name for name in table if isinstance(table[name].dtype, pd.StringDtype)]
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in texts})
+
+
+_NAMES = ["model", "model_a", "model_b", "member", "profile", "scenario", "id", "origin", "outcome", "baseline", "covers"]
+_NAMES += ["from", "to", "destination", "state", "ends_in", "variable", "level", "term"]
+
+
+def prediction_rows(block: Block, evaluation: str, for_spreadsheet: bool = False) -> pa.Table:
+    """By person, horizon and outcome, leaving out cells that are not estimable."""
+    horizons, outcomes, people = block.probability.shape
+    probability = block.probability.transpose(2, 0, 1).ravel()
+    size, zeros = len(probability), np.zeros(len(probability), np.int32)
+    person = np.repeat(np.arange(people, dtype=np.int32), horizons * outcomes)
+
+    def text(indices: np.ndarray, values: Iterable[str]) -> pa.Array:
+        names = [as_text(value) for value in values] if for_spreadsheet else values
+        return pa.DictionaryArray.from_arrays(indices, pa.array(names, pa.string()), safe=False)
+
+    process = block.process
+    columns = [
+        *(text(zeros, [name]) for name in (block.model, evaluation, process.target)),
+        np.full(size, float(block.landmark)),
+        text(zeros, [process.graph.states[process.origin]]),
+        text(person, block.ids),
+        np.tile(np.repeat(np.array(block.horizons, float), outcomes), people),
+        text(np.tile(np.arange(outcomes, dtype=np.int32), horizons * people), process.outcomes),
+        probability,
+    ]
+    schema = PREDICTION_SCHEMA
+    if block.outside_range is not None:
+        codes, names = pd.factorize(block.outside_range)
+        columns, schema = [*columns, text(codes.astype(np.int32)[person], names)], NEW_PREDICTION_SCHEMA
+    table, missing = pa.table(columns, schema=schema), np.isnan(probability)
+    return table.filter(~missing) if missing.any() else table
+
+
+def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
+    """Without Arrow's own schema, so that readers get plain text and not categories."""
+    coded = [name for name in schema.names if name != "probability"]
+    options = {"use_dictionary": coded, "write_statistics": False, "compression": dict.fromkeys(coded, "snappy")}
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, store_schema=False, **options) as writer:
+        for table in tables:
+            writer.write_table(table, row_group_size=max(len(table), 1))

@@ -1,0 +1,137 @@
+"""Stages that fit models and predict cohorts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from landmarkflow.evaluation import blend as blending
+from landmarkflow.evaluation.bootstrap import refit
+from landmarkflow.evaluation.folds import WHOLE, Split
+from landmarkflow.evaluation.imported import imported_predictions
+from landmarkflow.evaluation.imported import read_imported as read_rows
+from landmarkflow.evaluation.predictions import (
+    Predictions,
+    cross_predict,
+    fit_censorings,
+    fit_splits,
+    predict_external,
+    predict_members,
+)
+from landmarkflow.models.base import Fit
+from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.saved import Block, LandmarkModel, SavedModel
+from landmarkflow.pipeline.export import PREDICTION_SCHEMA, prediction_rows, write_parquet
+from landmarkflow.pipeline.stages.task import Stored, Task, stage
+from landmarkflow.study.methods import Blend, Imported
+from landmarkflow.study.targets import derive
+
+COEFFICIENT_COLUMNS = ["landmark", "from", "to", "events", "target", "origin", "horizon", "outcome", "baseline"]
+COEFFICIENT_COLUMNS += ["term", "estimate", "se", "centre", "penalty", "note"]
+_PEOPLE_PER_ROW_GROUP = 50_000
+
+
+def _censorings(task: Task) -> dict[Split, CensoringModel]:
+    return {WHOLE: task.read("censoring"), **task.read("censoring", "by_fold")} if "censoring" in task else {}
+
+
+@stage
+def fit(task: Task) -> Stored:
+    splits = [WHOLE, *task.folds.outer]
+    fits = fit_splits(task.method, task.cohort, task.folds, splits, *task.question, _censorings(task))
+    whole = fits.pop(WHOLE)
+    coefficients = pd.DataFrame(whole.coefficients(), columns=COEFFICIENT_COLUMNS).assign(landmark=task.cohort.landmark)
+    return {"fits": [whole], "by_fold": fits, "tables": {"coefficients": coefficients}}
+
+
+@stage
+def bootstrap(task: Task) -> Stored:
+    (whole,), censoring = task.read("fit", "fits"), task.read("censoring") if "censoring" in task else None
+    replicates = range(*task["replicates"])
+    return {"fits": refit(task.method, task.cohort, whole, censoring, *task.question, task["seed"], replicates)}
+
+
+@stage
+def nested(task: Task) -> Stored:
+    cohort, folds, method, found = task.cohort, task.folds, task.method, {}
+    for split in folds.inner:
+        censorings = fit_censorings(cohort, task["censoring"], folds, [split] * method.weighted)
+        fitted = fit_splits(method, cohort, folds, [split], *task.question, censorings)[split]
+        found[split] = predict_members(fitted, cohort, folds.test(split), *task.question)
+    return {"nested": found}
+
+
+def _store(task: Task, predictions: Predictions) -> Stored:
+    """With repeated folds, the table holds the first repeat, so that its keys stay unique."""
+    cohort, (target, horizons) = task.cohort, task.question
+
+    def rows() -> Iterator[pa.Table]:
+        for evaluation, by_origin in predictions.values.items():
+            for origin, values in by_origin.items():
+                process, ids = derive(cohort.graph, target, origin), cohort.people.ids[cohort.members[origin]]
+                for low in range(0, len(ids), _PEOPLE_PER_ROW_GROUP):
+                    part = slice(low, low + _PEOPLE_PER_ROW_GROUP)
+                    block = Block(task["model"], cohort.landmark, process, ids[part], horizons, values[0, ..., part])
+                    yield prediction_rows(block, evaluation)
+
+    write_parquet(rows(), PREDICTION_SCHEMA, task.folder / "part.parquet")
+    return {"predictions": predictions, "estimand": predictions.estimand}
+
+
+@stage
+def predict(task: Task) -> Stored:
+    (whole,), follow_up = task.read("fit", "fits"), task.read("outcomes", "follow_up")
+    if "trained" in task:
+        follow_ups = [task.read("trained", "follow_up"), follow_up]
+        return _store(task, predict_external(whole, task.cohort, follow_ups, *task.question))
+    fits = {WHOLE: whole, **task.read("fit", "by_fold")}
+    return _store(task, cross_predict(fits, task.cohort, task.folds, follow_up, *task.question))
+
+
+@stage
+def blend(task: Task) -> Stored:
+    declared, members = Blend.model_validate(task["blend"]), task.group("member", "predictions")
+    if "weights" in task:  # an external cohort takes the study's weights
+        return _store(task, blending.blend_predictions(members, {WHOLE: task.read("weights")})) | {"tables": {}}
+    weights = {WHOLE: blending.fixed_weights(declared)}
+    if declared.weights == "learned":
+        inner = task.group("nested", "nested")
+        weights = blending.learn_weights(members, inner, task.cohort, task.folds, _censorings(task), task.read("outcomes"))
+    rows = [(task["model"], task["target"], task.cohort.landmark, *item) for item in weights[WHOLE].items()]
+    table = pd.DataFrame(rows, columns=["model", "target", "landmark", "member", "weight"])
+    stored = _store(task, blending.blend_predictions(members, weights, task.cohort, task.folds))
+    return stored | {"weights": weights[WHOLE], "tables": {"blend_weights": table}}
+
+
+@stage
+def read_imported(task: Task) -> Stored:
+    dataset = task.read("dataset")
+    with task.unchanged_files():
+        return {"rows": read_rows(Imported.model_validate(task.with_paths(task["source"])), dataset.graph, dataset.ids)}
+
+
+@stage
+def imported(task: Task) -> Stored:
+    source, follow_up = Imported.model_validate(task.with_paths(task["source"])), task.read("outcomes", "follow_up")
+    return _store(task, imported_predictions(source, task.read("rows"), task.cohort, follow_up, *task.question))
+
+
+@stage
+def save_model(task: Task) -> Stored:
+    landmarks, horizons = {}, tuple(task["horizons"])
+    for landmark in task["landmarks"]:
+        fits: dict[tuple[str, str], Fit] = {}
+        blends: dict[tuple[str, str], dict[str, float]] = {}
+        followed: dict[tuple[str, int], np.ndarray] = {}
+        for index, target in enumerate(task["targets"]):
+            prefix = f"{landmark!r} {index}"
+            for name, (whole,) in task.group(f"{prefix} fit", "fits").items():
+                fits[name, getattr(whole, "target", "")] = whole
+            blends |= {(name, target): own for name, own in task.group(f"{prefix} blend", "weights").items()}
+            follow_up = task.read(f"{prefix} outcomes", "follow_up")
+            followed |= {(target, origin): follow_up.covers(origin, horizons) for origin in follow_up.poor}
+        landmarks[landmark] = LandmarkModel(fits, blends, followed, task.read(f"description {landmark!r}", "ranges"))
+    names = (tuple(task["targets"]), tuple(task["models"]), task["codes"], task["imputes"])
+    SavedModel(whole.basis.graph, task["time_unit"], horizons, *names, landmarks).save(task.folder / "model.npz")
+    return {}

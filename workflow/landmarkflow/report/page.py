@@ -1,0 +1,2 @@
+def chart_scripts(): return ""
+def render(*a): return ""

@@ -1,0 +1,2 @@
+class Results:
+    def __init__(s,a,b): pass
