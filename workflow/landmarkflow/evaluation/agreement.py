@@ -15,7 +15,9 @@ _KEYS = ["model_a", "model_b", "target", "landmark", "origin", "horizon"]
 COLUMNS = {
     "agreement": [*_KEYS, "outcome", "subjects", "mean_difference", "mean_absolute", "median_absolute", "p95_absolute", "largest_absolute"],
     "agreement_groups": [*_KEYS, "variable", "group", "subjects", "mean_distance"],
+    "agreement_grid": [*_KEYS, "outcome", "probability_a", "probability_b", "subjects"],
 }
+GRID_STEP = 0.025  # predictions are counted in squares of this side, named by their lower corner
 
 
 def agreement(
@@ -26,25 +28,33 @@ def agreement(
     A person's distance, shown as outcome `all`, is the probability that the two models place differently:
     half the sum of the absolute differences.
     """
-    overall, by_group = [], []
+    overall, by_group, grid = [], [], []
     known = {name for own in predictions.values() for name in own.estimand.information} & set(cohort.people.columns)
+    chosen = {name: own.values.get(APPARENT, next(iter(own.values.values()), {})) for name, own in predictions.items()}
     for origin, rows in cohort.members.items():
         groups = Groups(cohort.people.take(rows), sorted(known | {"sojourn"}))
-        names = (*derive(cohort.graph, target, origin).outcomes, "all")
-        for a, b in pairs:
-            first, second = (predictions[name].values for name in (a, b))
-            if not first or not second:
-                continue
-            differences = first.get(APPARENT, next(iter(first.values())))[origin][0]
-            differences = differences - second.get(APPARENT, next(iter(second.values())))[origin][0]
-            for horizon, difference in zip(horizons, differences, strict=True):
-                both = ~np.isnan(difference[0])
+        process = derive(cohort.graph, target, origin)
+        for a, b in (pair for pair in pairs if all(chosen[name] for name in pair)):
+            for horizon, first, second in zip(horizons, chosen[a][origin][0], chosen[b][origin][0], strict=True):
+                both = ~np.isnan(first[0] + second[0])
                 if not both.any():
                     continue
-                keys, difference = (a, b, target, cohort.landmark, cohort.graph.states[origin], horizon), difference[:, both]
-                size = np.abs(difference)
+                keys = (a, b, target, cohort.landmark, cohort.graph.states[origin], horizon)
+                first, second = first.compress(both, axis=1), second.compress(both, axis=1)
+                size = np.abs(first - second)
                 size = np.vstack([size, size.sum(0) / 2])
-                summaries = [[*difference.mean(1), np.nan], size.mean(1), *np.quantile(size, [0.5, 0.95, 1], axis=1)]
-                overall += [(*keys, name, both.sum(), *row) for name, *row in zip(names, *summaries, strict=True)]
+                spread = np.quantile(np.sort(size, axis=1), [0.5, 0.95, 1], axis=1)
+                summaries = zip((*process.outcomes, "all"), [*(first - second).mean(1), np.nan], size.mean(1), *spread, strict=True)
+                overall += [(*keys, name, both.sum(), *row) for name, *row in summaries]
                 by_group += [(*keys, *group, mean[0]) for *group, mean in groups.means(size[-1:], both)]
-    return {name: pd.DataFrame(found, columns=COLUMNS[name]) for name, found in zip(COLUMNS, (overall, by_group), strict=True)}
+                for outcome in process.possible_outcomes:
+                    grid += [(*keys, process.outcomes[outcome], *row) for row in _squares(first[outcome], second[outcome])]
+    found = (overall, by_group, grid)
+    return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in zip(COLUMNS, found, strict=True)}
+
+
+def _squares(first: np.ndarray, second: np.ndarray) -> list[tuple[float, float, int]]:
+    side = round(1 / GRID_STEP)
+    x, y = (np.minimum((values * side).astype(np.intp), side - 1) for values in (first, second))
+    counts = np.bincount(x * side + y)
+    return [(i // side / side, i % side / side, counts[i]) for i in np.flatnonzero(counts).tolist()]

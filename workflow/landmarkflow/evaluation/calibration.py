@@ -22,6 +22,7 @@ COLUMNS = {
     "calibration": [*_KEYS, "metric", "estimate", "lower", "upper"],
     "calibration_groups": [*_KEYS, "group", "subjects", "predicted", "observed", "lower", "upper"],
     "calibration_curves": [*_KEYS, "predicted", "observed"],
+    "prediction_summary": [*_KEYS, "observed", "mean", "p10", "p90"],
 }
 _BINS = 500  # fine enough to move a slope by about 1e-4, and makes the fits' cost independent of size
 _SMALLEST = 1e-6  # a logit needs a probability strictly inside (0, 1)
@@ -93,6 +94,9 @@ def calibrate(probability: np.ndarray, event: np.ndarray, weights: np.ndarray, g
     """Rows with the name of their table. `graded` is false for predictions that differ only between folds."""
     bins = _bin(probability, event, weights)
     observed, expected = bins.weight @ bins.observed, bins.weight @ bins.predicted
+    rank = np.cumsum(bins.weight) / bins.weight.sum()
+    summary = [observed / bins.weight.sum(), expected / bins.weight.sum(), *bins.predicted[np.searchsorted(rank, [0.1, 0.9])]]
+    yield "prediction_summary", dict(zip(["observed", "mean", "p10", "p90"], summary, strict=True))
     if expected > 0:
         ratio = observed / expected
         error = np.sqrt(bins.residual_squares(ratio * bins.predicted).sum()) / observed if observed else np.nan
@@ -107,7 +111,6 @@ def calibrate(probability: np.ndarray, event: np.ndarray, weights: np.ndarray, g
     if line := _logistic(bins, bins.logit[None], "none"):
         slope, error = line[1][0], line[2][0]
         yield "calibration", {"metric": "slope", "estimate": slope, "lower": slope - Z95 * error, "upper": slope + Z95 * error}
-    rank = np.cumsum(bins.weight) / bins.weight.sum()
     shares = [0.05, 0.35, 0.65, 0.95] if min(events, len(event) - events) >= 50 else [0.1, 0.5, 0.9]
     knots = np.unique(bins.logit[np.searchsorted(rank, shares)])
     if smooth := _logistic(bins, natural_spline(bins.logit, knots), 0.01):

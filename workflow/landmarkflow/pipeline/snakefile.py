@@ -90,7 +90,8 @@ class Rules:
                 selection.get(key=key)  # raises until that checkpoint has run; Snakemake then asks again
             session.replan()
             self._jobs |= session.plan.jobs
-        return self._needed(list(session.plan.jobs))
+        feeding = {address for job in session.missing.values() for address in job.inputs.values()}
+        return self._needed([key for key, job in session.plan.jobs.items() if job.address not in feeding])
 
     def run(self, key: str) -> None:
         self._guard(self.log.format(key=key), self._job(key).label, lambda: self.session.run(self._job(key)))
@@ -160,6 +161,7 @@ def launch(session: Session, cores: int, slurm: bool, arguments: Sequence[str]) 
     kind = "simulation" if session.simulation else "study"
     command = [
         *("--snakefile", str(WORKFLOW / "Snakefile"), "--workflow-profile", str(WORKFLOW / "profiles" / "default")),
+        *(() if dry else ("--directory", str(session.results))),  # keeps .snakemake out of the user's folder
         # Snakemake reads these values as YAML, of which JSON's quoting is a part.
         *("--config", *(f"{k}={json.dumps(str(v), ensure_ascii=False)}" for k, v in ((kind, session.file), ("results", session.results)))),
         *(("--profile", str(WORKFLOW / "profiles" / "slurm"), "--local-cores") if slurm else ("--cores",)),

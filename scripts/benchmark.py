@@ -1,0 +1,129 @@
+"""Time whole cold runs beside a peer, and show where the time goes.
+
+    python scripts/benchmark.py --peer "Rscript study.R" [--cases small,bootstrap,medium,large,million]
+
+The peer is called with --events, --covariates, --transitions, --landmarks, --horizons, --folds, --boot,
+--engine and --out. Without --peer, only landmarkflow is timed.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import yaml
+
+from landmarkflow.simulation.cohorts import SIMULATED_DATA, simulate
+from landmarkflow.simulation.scenario import Scenario
+from landmarkflow.study.graph import StateGraph
+
+STATES = {"Well": ["Ill", "Dead"], "Ill": ["Well", "Dead"], "Dead": []}
+COVARIATES = ["x1", "x2", "x3", "x4", "x5"]
+EDGES = {
+    "Well->Ill": (0.25, [0.5, -0.3, 0.2, 0.0, 0.1]),
+    "Well->Dead": (0.05, [0.4, 0.2, 0.0, -0.2, 0.0]),
+    "Ill->Well": (0.3, [-0.3, 0.0, 0.3, 0.2, 0.0]),
+    "Ill->Dead": (0.2, [0.3, 0.3, -0.2, 0.0, 0.2]),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    subjects: int
+    replicates: int
+    engine: str | None  # the peer's; None where it is too slow to run
+
+
+CASES = {
+    "small": Case(1_000, 0, "survfit"),
+    "bootstrap": Case(2_000, 200, "vector"),
+    "medium": Case(30_000, 0, "vector"),
+    "large": Case(100_000, 0, "vector"),
+    "million": Case(1_000_000, 0, None),
+}
+
+
+def write_study(folder: Path, subjects: int, replicates: int = 0, seed: int = 1) -> Path:
+    edges = {name: {"rate": rate, "effects": dict(zip(COVARIATES, effects, strict=True))} for name, (rate, effects) in EDGES.items()}
+    scenario = {"subjects": subjects, "follow_up": 10, "covariates": dict.fromkeys(COVARIATES, "normal")}
+    scenario |= {"edges": edges, "dropout": {"rate": 0.06}}
+    for name, table in simulate(StateGraph.declare(STATES), Scenario.model_validate(scenario), seed).items():
+        table.to_csv(folder / name, index=False)
+    study = {"time_unit": "years", "states": STATES, "data": SIMULATED_DATA, "landmarks": [1, 2, 3], "horizons": [1, 2, 3, 5]}
+    study |= {"predictors": " + ".join(COVARIATES), "bootstrap": {"replicates": replicates}}
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+    return folder / "study.yaml"
+
+
+def measure(command: list[str]) -> tuple[float, float]:
+    """Seconds, and the most memory in GiB that any one of its processes was seen to hold."""
+    began, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while True:
+        try:
+            status = process.wait(0.1)
+            break
+        except psutil.TimeoutExpired:
+            try:
+                peak = max(peak, *(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+            except psutil.Error:
+                continue
+    if status:
+        sys.exit(f"{shlex.join(command)} failed")
+    return time.perf_counter() - began, peak / 2**30
+
+
+def landmarkflow(*arguments: object) -> tuple[float, float]:
+    return measure([sys.executable, "-m", "landmarkflow", *map(str, arguments)])
+
+
+def stage_times(results: Path) -> str:
+    seconds: Counter[str] = Counter()
+    for job in json.loads((results / "cache" / "last-run.json").read_text())["computed"]:
+        seconds[job["stage"]] += job["seconds"]
+    return ", ".join(f"{stage} {spent:.1f}" for stage, spent in seconds.most_common(9))
+
+
+def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, folder: Path) -> float:
+    study, results = write_study(folder, case.subjects, case.replicates, seed), folder / "results"
+    seconds, memory = landmarkflow("run", study, "--results", results, "--cores", cores)
+    print(f"{name}: {case.subjects:,} subjects, {case.replicates} replicates: {seconds:.1f} s, largest process {memory:.2f} GiB")
+    print(f"  seconds by stage, over all workers: {stage_times(results)}")
+    print(f"  report {(results / 'report.html').stat().st_size / 1e6:.1f} MB; unchanged rerun", end=" ")
+    print(f"{landmarkflow('run', study, '--results', results, '--cores', cores)[0]:.1f} s", flush=True)
+    if case.replicates:
+        alone = landmarkflow("run", study, "--results", folder / "alone", "--cores", 1)[0]
+        print(f"  one core: {alone:.1f} s, so {cores} give {alone / seconds:.2f}x", flush=True)
+    if peer and case.engine:
+        options = {"events": folder / "events.csv", "covariates": folder / "baseline.csv", "out": folder / "peer"}
+        options |= {"transitions": ",".join(edge.replace("->", ">") for edge in EDGES), "landmarks": "1,2,3"}
+        options |= {"horizons": "1,2,3,5", "folds": 5, "boot": case.replicates, "engine": case.engine}
+        theirs = measure([*shlex.split(peer), *(f"--{key}={value}" for key, value in options.items())])[0]
+        print(f"  peer ({case.engine}): {theirs:.1f} s, so landmarkflow is {theirs / seconds:.1f}x as fast", flush=True)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--peer", help="the peer's command")
+    parser.add_argument("--cases", default=",".join(CASES))
+    parser.add_argument("--cores", type=int, default=os.cpu_count())
+    parser.add_argument("--seed", type=int, default=1)
+    given, seconds = parser.parse_args(), {}
+    for name in given.cases.split(","):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds[name] = run_case(name, CASES[name], given.peer, given.cores, given.seed, Path(folder))
+    if {"large", "million"} <= set(seconds):
+        print(f"A million subjects take {seconds['million'] / seconds['large']:.1f}x as long as 100,000.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""The methods paragraph, written from the study as it was run."""
+
+from typing import Any
+
+from landmarkflow.report.results import Results, listing, texts
+from landmarkflow.study.targets import describe
+
+
+def _penalty(model: dict[str, Any]) -> str:
+    if model["penalty"] == "none" or not (model["predictors"] or model.get("edges")):
+        return "unpenalised"
+    if model["penalty"] == "auto":
+        return "with a ridge penalty chosen by marginal likelihood"
+    return f"with a ridge penalty of strength {model['penalty']:g}"
+
+
+def _model(name: str, model: dict[str, Any], study: dict[str, Any]) -> str:
+    if model["method"] == "blend":
+        weights = model["weights"]
+        how = {"equal": "equal weights", "learned": "weights learned on inner folds"}.get(str(weights))
+        return f"'{name}' mixed {listing(model['of'])} with {how or 'weights ' + listing(texts(weights))}."
+    if model["method"] == "imported":
+        return f"'{name}' was made elsewhere, and declared to predict {model['estimand']['target']}."
+    if model["method"] == "multinomial":
+        what = "a censoring-weighted multinomial logistic model for each landmark, origin and horizon"
+    elif model["method"] == "intervals":
+        shared = "one set of matrices for all steps" if model["homogeneous"] else "separate matrices for each step"
+        what = f"a product of transition matrices over steps of {model['step']:g} {study['time_unit']}, from "
+        what += f"censoring-weighted multinomial models with {shared}"
+    else:
+        clock = "time since entering the state" if model["clock"] == "reset" else "time since the landmark"
+        steps = "matrix exponentials" if model["propagation"] == "exponential" else "product-limit steps"
+        what = f"a Cox model (Breslow ties) for each transition on {clock}, fitted over {study['window']:g} "
+        what += f"{study['time_unit']} and propagated by {steps}"
+    own = [f"{edge} used {formula or 'none'}" for edge, formula in model.get("edges", {}).items()]
+    predictors = f"; its predictors were {model['predictors'] or 'none'}" + (f" ({listing(own)})" if own else "")
+    population = f", among those with {model['population']}" * (model["population"] != study["population"])
+    return f"'{name}' was {what}, {_penalty(model)}{predictors}{population if model['population'] else ''}."
+
+
+def methods_paragraph(results: Results, version: str | None) -> str:
+    study, validation, replicates = results.study, results.study["validation"], results.study["bootstrap"]["replicates"]
+    if validation["by"]:
+        folds = f"predicting each value of {validation['by']} from the {'earlier' if validation['forward'] else 'other'} ones"
+    else:
+        folds = f"{validation['folds']}-fold cross-validation" + f" repeated {validation['repeats']} times" * (validation["repeats"] > 1)
+    censoring = study["censoring"]["predictors"]
+    sentences = [
+        f"At landmarks {listing(texts(study['landmarks']))} ({results.unit}) we took everyone followed in a transient state"
+        + f" with {study['population']}" * bool(study["population"])
+        + f", and predicted {listing(map(describe, study['targets']))}, at horizons of {listing(texts(study['horizons']))} {results.unit}.",
+        "Covariates took their last value at or before the landmark; "
+        + ("missing values were set to the training mean, with indicators." if study["missing"] == "impute" else "subjects missing a predictor were left out."),
+        *(_model(name, model, study) for name, model in study["models"].items()),
+        "The reference was the landmark Aalen-Johansen estimator within each origin.",
+        "Known outcomes were weighted by the inverse probability of remaining in follow-up, from "
+        + (f"a Cox model on {censoring}" if censoring else "a product-limit estimate")
+        + " stratified by the current state.",
+        f"Models were compared by weighted Brier scores and AUCs under {folds}"
+        + ", and in an external cohort" * bool(validation["external"])
+        + ", with 95% intervals from influence functions that take the fitted models and weights as fixed.",
+        "Verdicts use the paired Brier difference over all origins and outcomes, averaged over horizons, at the 5% level after Holm's adjustment.",
+        f"Trajectories have pointwise percentile intervals from {replicates} subject-level bootstrap replicates." * bool(replicates),
+        f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}.",
+    ]
+    return " ".join(filter(None, sentences))
