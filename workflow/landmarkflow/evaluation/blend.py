@@ -8,13 +8,14 @@ import numpy as np
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.folds import WHOLE, Folds, Split
 from landmarkflow.evaluation.outcomes import Outcomes, observe
-from landmarkflow.evaluation.predictions import HELD_OUT, ByOrigin, Predictions
-from landmarkflow.models.base import Support
+from landmarkflow.evaluation.predictions import HELD_OUT, ByOrigin, Predictions, fit_censorings, fit_splits, predict_members
+from landmarkflow.models.base import Horizons, Support
 from landmarkflow.models.censoring import CensoringModel
 from landmarkflow.models.saved import mix
-from landmarkflow.study.methods import Blend
+from landmarkflow.study.methods import Blend, FittedMethod
 
 _PRIOR_SPREAD = 0.25  # of a learned weight about its equal share
+_INNER_SAMPLE = 10_000
 
 Weights = dict[str, float]
 
@@ -66,6 +67,23 @@ def whole_weights(members: Mapping[str, Predictions], outcomes: Outcomes) -> Wei
     return _minimise_brier(list(members), pieces)
 
 
+def _inner_sample(cohort: Cohort, folds: Folds, split: Split) -> np.ndarray:
+    """The subjects of an inner split's two folds. In a large cohort a sample settles a weight well enough."""
+    share = min(_INNER_SAMPLE / max(len(cohort), 1), 1)
+    return folds.test(split) & (cohort.keys % np.uint64(2**32) < share * 2**32)
+
+
+def predict_inner(
+    method: FittedMethod, cohort: Cohort, folds: Folds, censoring: str, target: str, horizons: Horizons
+) -> dict[Split, ByOrigin]:
+    found = {}
+    for split in folds.inner:
+        censorings = fit_censorings(cohort, censoring, folds, [split] * method.weighted)
+        fit = fit_splits(method, cohort, folds, [split], target, horizons, censorings)[split]
+        found[split] = predict_members(fit, cohort, _inner_sample(cohort, folds, split), target, horizons)
+    return found
+
+
 def learn_weights(
     members: Mapping[str, Predictions],
     nested: Mapping[str, Mapping[Split, ByOrigin]],
@@ -76,7 +94,7 @@ def learn_weights(
 ) -> dict[Split, Weights]:
     """Weights for the whole cohort and for each fold, pooled over origins and horizons.
 
-    `nested` holds each member's predictions for the two folds of each inner split. A fold's weights come
+    `nested` holds each member's `predict_inner`. A fold's weights come
     from other folds' subjects, predicted and weighted by models that saw neither fold.
     """
     names = list(members)
@@ -85,8 +103,9 @@ def learn_weights(
         seen = observe(cohort, censorings[split], outcomes.target, outcomes.horizons)
         pieces = []
         for inner in (inner for inner in folds.inner if inner[0] == split[0] and split[1] in inner[1:]):
+            sample, training = _inner_sample(cohort, folds, inner), folds.train(split)
             for origin, rows in cohort.members.items():
-                both, others = folds.test(inner)[rows], folds.train(split)[rows]
+                both, others = sample[rows], training[rows]
                 probability = np.array([nested[name][inner][origin][..., others[both]] for name in names])
                 pieces.append((probability, *(a[origin][:, both & others] for a in (seen.labels, seen.weights))))
         weights[split] = _minimise_brier(names, pieces)
@@ -98,8 +117,6 @@ def _minimise_brier(names: list[str], pieces: Iterable[tuple[np.ndarray, ...]]) 
 
     The pull towards equal weights is that of a normal prior, so it fades as the data grow.
     """
-    from scipy.optimize import nnls
-
     count = len(names)
     curvature, gradient, noise = np.zeros((count, count)), np.zeros(count), 0.0
     for probability, labels, weights in pieces:
@@ -115,8 +132,12 @@ def _minimise_brier(names: list[str], pieces: Iterable[tuple[np.ndarray, ...]]) 
     shares = np.full(count, 1 / count)
     if np.trace(curvature) > 1e-12:
         penalised = curvature + np.eye(count) * (noise / np.trace(curvature) / (2 * _PRIOR_SPREAD**2) + 1e-9)
-        # The point of the simplex nearest to `best`, in the metric of the loss.
-        best = shares + np.linalg.solve(penalised, gradient)
-        offsets = np.linalg.cholesky(penalised / np.trace(penalised)).T @ (np.eye(count) - best[:, None])
-        shares = nnls(np.vstack([offsets, np.ones(count)]), np.append(np.zeros(count), 1))[0]
-    return dict(zip(names, (shares / shares.sum()).tolist(), strict=True))
+        # Move weight from the member that helps least to the one that helps most, as far as it pays.
+        for _ in range(1000):
+            slope = penalised @ (shares - 1 / count) - gradient
+            gains, loses = slope.argmin(), np.where(shares > 0, slope, -np.inf).argmax()
+            bend = penalised[gains, gains] + penalised[loses, loses] - 2 * penalised[gains, loses]
+            if gains == loses or (moved := min((slope[loses] - slope[gains]) / bend, shares[loses])) < 1e-12:
+                break
+            shares[[gains, loses]] += moved, -moved
+    return dict(zip(names, shares.tolist(), strict=True))

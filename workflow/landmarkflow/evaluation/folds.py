@@ -1,7 +1,6 @@
 """Which subjects a model learns from, and which it is then judged on."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -28,8 +27,8 @@ class Folds:
 
     @property
     def inner(self) -> list[Split]:
-        """Pairs of folds left out together. Each serves both as an inner fold; a fold has up to four."""
-        near = [(a, b) for a, b in combinations(range(self.count), 2) if min(b - a, self.count - b + a) <= 2]
+        """Pairs of folds left out together. Neighbours on a ring, so each is the other's inner fold."""
+        near = sorted({tuple(sorted((fold, (fold + 1) % self.count))) for fold in range(self.count)})
         splits: list[Split] = [(repeat, *pair) for repeat in range(len(self.fold)) for pair in near]
         return [split for split in splits if self.train(split).any()]
 

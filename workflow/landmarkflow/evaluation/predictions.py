@@ -58,21 +58,31 @@ def fit_splits(
 
 def predict_members(fit: Fit, cohort: Cohort, chosen: np.ndarray, target: str, horizons: Horizons) -> ByOrigin:
     """(horizon, outcome, chosen subject), NaN for anyone outside the fit's population."""
-    inside, found = cohort.inside(fit.basis.condition), {}
-    predictors = cohort.people.only(fit.basis.information)
-    for origin, rows in cohort.members.items():
-        process, wanted = derive(cohort.graph, target, origin), chosen[rows]
-        people = predictors.take(rows).take(wanted & inside[rows])
-        found[origin] = np.full((len(horizons), len(process.outcomes), np.count_nonzero(wanted)), np.nan)
-        found[origin][..., inside[rows][wanted]] = fit.predict(people, process, horizons)
+    inside, predictors = cohort.inside(fit.basis.condition), cohort.people.only(fit.basis.information)
+    groups = {
+        derive(cohort.graph, target, origin): predictors.take(rows).take((chosen & inside)[rows])
+        for origin, rows in cohort.members.items()
+    }
+    found = {}
+    for process, probability in fit.predict_groups(groups, horizons).items():
+        rows = cohort.members[process.origin]
+        found[process.origin] = _spread(probability, inside[rows][chosen[rows]])
     return found
+
+
+def _spread(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    if present.all():
+        return values
+    spread = np.full((*values.shape[:-1], len(present)), np.nan)
+    spread[..., present] = values
+    return spread
 
 
 def cross_predict(
     fits: Mapping[Split, Fit], cohort: Cohort, folds: Folds, follow_up: FollowUp, target: str, horizons: Horizons
 ) -> Predictions:
     whole = fits[WHOLE]
-    apparent = {o: p[None] for o, p in predict_members(whole, cohort, folds.test(WHOLE), target, horizons).items()}
+    apparent = {o: p[None].copy() for o, p in predict_members(whole, cohort, folds.test(WHOLE), target, horizons).items()}
     held_out = {o: np.full((len(folds.fold), *p.shape[1:]), np.nan) for o, p in apparent.items()}
     for split in folds.outer:
         test = folds.test(split)
@@ -103,7 +113,7 @@ def predict_external(
     values = predict_members(fit, cohort, np.ones(len(cohort), bool), target, horizons)
     estimand = replace(fit.estimand(target, horizons), population=cohort.population(cohort.inside(fit.basis.condition)))
     support = _support(fit, follow_ups, target, horizons)
-    return blank_unsupported(Predictions(estimand, {EXTERNAL: {o: p[None] for o, p in values.items()}}, support), horizons)
+    return blank_unsupported(Predictions(estimand, {EXTERNAL: {o: p[None].copy() for o, p in values.items()}}, support), horizons)
 
 
 def _support(fit: Fit, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons) -> dict[tuple[int, float], Support]:

@@ -14,6 +14,7 @@ from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.models.base import Fit, Horizons
 from landmarkflow.models.saved import mix
 from landmarkflow.storable import storable
+from landmarkflow.study.conservation import check_vectors
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.targets import derive
 
@@ -134,6 +135,7 @@ def matrix_table(
             horizons = np.array(declared)[np.logical_and.accumulate(follow_up.covers(origin, declared))].tolist()
             states, keys = process.graph.states, (model, target, fit.basis.landmark, process.graph.states[origin])
             for start, stop, state, chances in fit.matrices(people, process, horizons) if horizons and len(people) else ():
+                check_vectors(chances, 0)
                 for (to, person), chance in np.ndenumerate(chances):
                     rows.append((people.ids[person], *keys, start, stop, states[state], states[to], chance))
     return pd.DataFrame(rows, columns=MATRIX_COLUMNS).dropna()

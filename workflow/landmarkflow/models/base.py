@@ -1,6 +1,6 @@
 """What every fitted model offers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -23,6 +23,7 @@ FEW_EVENTS_PER_PARAMETER = 5
 CURVE_STEPS = 50
 
 Horizons = Sequence[float]
+Groups = Mapping[Process, People]
 Row = dict[str, Any]
 MatrixRow = tuple[float, float, int, np.ndarray]  # start, stop, the state at the start, (state, person)
 
@@ -120,11 +121,15 @@ class Fit:
 
     def predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         """For people in the process's origin: (horizon, outcome, person), NaN where not estimable."""
-        if process.origin not in self.basis.origins or not len(people):
-            return blank(people, process, horizons)
-        probability = self._predict(people, process, horizons)
-        check_predictions(probability, process, self.one_curve)
-        return probability
+        return self.predict_groups({process: people}, horizons)[process]
+
+    def predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        """`predict` for several origins at once, which some methods do faster than one by one."""
+        able = {p: people for p, people in groups.items() if p.origin in self.basis.origins and len(people)}
+        found = self._predict_groups(able, horizons)
+        for process, probability in found.items():
+            check_predictions(probability, process, self.one_curve)
+        return {p: found[p] if p in found else blank(people, p, horizons) for p, people in groups.items()}
 
     def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
         """Predictions at `curve_horizons`, and the expected time spent in each outcome up to each."""
@@ -169,6 +174,9 @@ class Fit:
     def _horizons(self, asked: Horizons) -> tuple[float, ...]:
         return tuple(horizon for horizon in asked if horizon <= self.basis.window)
 
+    def _predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        return {process: self._predict(people, process, horizons) for process, people in groups.items()}
+
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         raise NotImplementedError
 
@@ -187,10 +195,10 @@ class TargetFit(Fit):
         (design,) = self.designs.values()
         return design
 
-    def predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
-        if process.target != self.target:
-            raise ValueError(f"a model fitted to '{self.target}' cannot predict '{process.target}'")
-        return super().predict(people, process, horizons)
+    def predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        if others := {process.target for process in groups} - {self.target}:
+            raise ValueError(f"a model fitted to '{self.target}' cannot predict '{others.pop()}'")
+        return super().predict_groups(groups, horizons)
 
     def _target(self, asked: str) -> str:
         return self.target

@@ -85,7 +85,7 @@ def fit_categorical(
             params[:, 0] = earlier.linear(scaling.centre[:, None])[:, 0]
             params[:, 1:] = scaling.to_standard(earlier.slopes).T
         dummies = (labels == seen[:, None]).astype(float)
-        model = WeightedMNLogit(dummies.T, standard.T, weights, check_rank=False, hasconst=False)
+        model = WeightedMNLogit(dummies.T, standard.T, weights, labelled=False, check_rank=False, hasconst=False)
         found = maximise(model.derivatives, params[1:].ravel(), model.ridge, inherit(penalty, earlier))
         if found is None:
             return Categorical(counts, None)

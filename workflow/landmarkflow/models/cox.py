@@ -9,7 +9,7 @@ import pandas as pd
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.times import NOISE
-from landmarkflow.models.base import Basis, Fit, Horizons, MatrixRow, Row, Support, Training, blank, curve_grid, slope_rows
+from landmarkflow.models.base import Basis, Fit, Groups, Horizons, MatrixRow, Row, Support, Training, blank, curve_grid, slope_rows
 from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline, to_hazards
 from landmarkflow.models.merging import EXACT_UP_TO, Merger, risk_tiers
 from landmarkflow.models.partial_likelihood import cumulative, fit_cox, relative_risk
@@ -68,11 +68,21 @@ class MarkovFit(EdgeFit):
     move_once: bool
     merge: bool
 
-    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
-        return self._propagate(people, process, horizons, integrate=False)[0]
+    def _predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        """Origins that reach the same edges go through the jumps together."""
+        batches: dict[object, dict[Process, People]] = {}
+        for process, people in groups.items():
+            batches.setdefault((process.graph, *process.live_edges), {})[process] = people
+        found: dict[Process, np.ndarray] = {}
+        for batch in batches.values():
+            ends = np.cumsum([len(people) for people in batch.values()])
+            found |= zip(batch, np.split(self._propagate(batch, horizons, False)[0], ends[:-1], axis=-1), strict=True)
+        return found
 
     def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
-        probability, time = self._propagate(people, process, horizons, integrate=True)
+        if process.origin not in self.basis.origins:
+            return super().trace(people, process, horizons)
+        probability, time = self._propagate({process: people}, horizons, integrate=True)
         check_predictions(probability, process, one_curve=True)
         return probability, time
 
@@ -86,26 +96,28 @@ class MarkovFit(EdgeFit):
             whole = schedule_of([self.hazards[edge] for edge in self.live(onward)], self.move_once)
             for index, (start, stop) in enumerate(zip([0, *horizons], horizons, strict=False)):
                 part = whole.between(reach[index], reach[index + 1])
-                yield start, stop, state, propagate(part, onward, risk, reach[[index + 1]])[0, 0]
+                yield start, stop, state, propagate(part, onward, risk, reach[[index + 1]], state)[0, 0]
 
-    def _propagate(self, people: People, process: Process, horizons: Horizons, integrate: bool) -> np.ndarray:
-        risk = self.risks(people, process)
-        if risk is None or process.origin not in self.basis.origins:
-            return np.array([blank(people, process, horizons)] * 2)
-        hazards = [self.hazards[edge] for edge in self.live(process)]
-        schedule = schedule_of(hazards, self.move_once)
-        risk, copies = distinct_columns(risk)
+    def _propagate(self, batch: Groups, horizons: Horizons, integrate: bool) -> np.ndarray:
+        process = next(iter(batch))
+        origin = np.concatenate([np.full(len(people), own.origin) for own, people in batch.items()])
+        shape = (1 + integrate, len(horizons), len(process.outcomes))
+        risks = [found for people in batch.values() if (found := self.risks(people, process)) is not None]
+        if not risks:
+            return np.full((*shape, len(origin)), np.nan)
+        distinct, copies = distinct_columns(np.vstack([np.hstack(risks), origin]))
+        risk, origin = distinct[:-1], distinct[-1].astype(int)
+        schedule = schedule_of([self.hazards[edge] for edge in self.live(process)], self.move_once)
         reach = inclusive(self.basis, horizons)
         if not self.merge:
-            return propagate(schedule, process, risk, reach, integrate)[..., copies]
+            return propagate(schedule, process, risk, reach, origin, integrate)[..., copies]
         # Always cutting at the curve's grid gives one answer whether or not the whole curve is asked for.
         cuts = inclusive(self.basis, curve_grid(self.basis.window, horizons))
         merger = Merger(schedule, [process.graph.edges[edge] for edge in process.live_edges], cuts)
-        tiers = risk_tiers(risk)
-        result = np.empty((1 + integrate, len(horizons), len(process.outcomes), len(tiers)))
+        tiers, result = risk_tiers(risk), np.empty((*shape, len(origin)))
         for tier in np.unique(tiers):
-            chosen = tiers == tier
-            result[..., chosen] = propagate(merger.at_tier(tier), process, risk[:, chosen], reach, integrate)
+            own = np.flatnonzero(tiers == tier)
+            result[..., own] = propagate(merger.at_tier(tier), process, risk.take(own, 1), reach, origin[own], integrate)
         return result[..., copies]
 
 

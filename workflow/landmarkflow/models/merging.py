@@ -15,8 +15,8 @@ from landmarkflow.models.propagation import Schedule
 
 EXACT_UP_TO = 5_000  # subjects in the cohort
 # Limits for one run, set so that probabilities stay within 1e-4 of the exact product.
-_HAZARD_PER_RUN = 0.12
-_ROUGHNESS_PER_RUN = 1e-8
+_HAZARD_PER_RUN = 0.1
+_ROUGHNESS_PER_RUN = 1e-7
 
 
 def risk_tiers(risk: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """statsmodels' MNLogit with weights, a ridge penalty, a safe softmax and a fast Hessian."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.discrete.discrete_model import MNLogit, MultinomialModel
 
 _CHUNK_VALUES = 100_000  # keeps the Hessian's working arrays in the processor's cache
 
@@ -21,13 +22,14 @@ class WeightedMNLogit(MNLogit):
         exog: np.ndarray,
         weights: np.ndarray | None = None,
         strength: float = 0.0,
+        labelled: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(endog, exog, **kwargs)
+        # MNLogit's own constructor only adds labels for summaries, which takes longer than a small fit.
+        (MNLogit if labelled else MultinomialModel).__init__(self, endog, exog, **kwargs)
         self.weights = np.ones(len(self.exog)) if weights is None else weights
         self.strength = strength
-        slopes = np.diag(np.arange(self.K) > 0)
-        self.ridge = np.kron(np.eye(self.J - 1) - 1 / self.J, slopes)
+        self.ridge = _symmetric_ridge(self.J, self.K)
         self._columns = np.ascontiguousarray(self.exog.T)
         self._observed = (self.wendog.T[1:] * self.weights) @ self.exog
 
@@ -86,6 +88,11 @@ class WeightedMNLogit(MNLogit):
 
     def score_obs(self, params: np.ndarray) -> np.ndarray:
         return self.weights[:, None] * super().score_obs(params)
+
+
+@lru_cache(maxsize=8)
+def _symmetric_ridge(outcomes: int, width: int) -> np.ndarray:
+    return np.kron(np.eye(outcomes - 1) - 1 / outcomes, np.diag(np.arange(width) > 0))
 
 
 def _softmax(linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

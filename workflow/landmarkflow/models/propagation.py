@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
-from landmarkflow.study.conservation import check_vectors
 from landmarkflow.study.targets import Process
 
 _PEOPLE_PER_PASS = 8192  # keeps one pass within the processor's cache
-_MATRIX_VALUES = 150_000
-_FEW = 400  # people x states^2 below which multiplying matrices in bulk beats stepping in Python
+_MATRIX_VALUES = 100_000
+_LARGEST_SERIES = 10.0  # total rate above which squaring matrices is quicker
+_FEW = 650  # people x entries of a matrix below which multiplying matrices in bulk beats stepping in Python
 
 
 @dataclass(frozen=True)
@@ -52,22 +53,27 @@ class Schedule:
 
 
 def propagate(
-    schedule: Schedule, process: Process, risk: np.ndarray, horizons: np.ndarray, integrate: bool = False
+    schedule: Schedule,
+    process: Process,
+    risk: np.ndarray,
+    horizons: np.ndarray,
+    origin: np.ndarray | int,
+    integrate: bool = False,
 ) -> np.ndarray:
-    """Probabilities (1, horizon, outcome, person) from `risk` (live edge, person).
+    """Probabilities (1, horizon, outcome, person) from `risk` (live edge, person) and each person's origin.
 
     With `integrate` the first axis has a second entry: the expected time in each outcome up to the horizon.
     """
-    reachable = process.reachable
+    reachable = sorted(process.reachable, key=lambda state: state in process.graph.absorbing)  # transient first
     ends = np.array([[reachable.index(s) for s in process.graph.edges[e]] for e in process.live_edges])
-    start = np.eye(len(reachable))[reachable.index(process.origin)]
-    stops = np.searchsorted(schedule.times, horizons, "right")
     people = risk.shape[1]
-    if integrate or people * len(start) ** 2 <= _FEW:
-        states = _by_matrices(schedule, ends, start, risk, stops, horizons)[: 1 + integrate]
+    start = (np.array(reachable)[:, None] == np.broadcast_to(origin, people)).astype(float)
+    stops = np.searchsorted(schedule.times, horizons, "right")
+    if integrate or people * len(reachable) * (ends[:, 0].max() + 1) <= _FEW:
+        states = _by_matrices(schedule, ends, start, risk, stops, horizons if integrate else None)
     else:
-        parts = np.array_split(risk, -(-people // _PEOPLE_PER_PASS), axis=1)
-        states = np.concatenate([_by_steps(schedule, ends, start, part, stops) for part in parts], -1)[None]
+        parts = (np.array_split(a, -(-people // _PEOPLE_PER_PASS), axis=1) for a in (start, risk))
+        states = np.concatenate([_by_steps(schedule, ends, *part, stops) for part in zip(*parts, strict=True)], -1)[None]
     result = np.zeros((len(states), len(horizons), len(process.outcomes), people))
     for position, state in enumerate(reachable):
         result[:, :, process.outcome_of[state]] += states[:, :, position]
@@ -78,24 +84,31 @@ def _by_steps(
     schedule: Schedule, ends: np.ndarray, start: np.ndarray, risk: np.ndarray, stops: np.ndarray
 ) -> np.ndarray:
     """One step at a time for many people: (horizon, state, person)."""
-    state = np.repeat(start[:, None], risk.shape[1], axis=1)
-    rows, risks, moved = list(state), list(risk), np.empty(risk.shape[1])
+    state = start.copy()
+    rows, risks, moved = list(state), list(np.ascontiguousarray(risk)), np.empty(risk.shape[1])
+    change, last_size = list(np.zeros(risk.shape)), [0.0] * len(risk)
     bounds, edges, sizes, pairs = (a.tolist() for a in (schedule.bounds, schedule.edge, schedule.size, ends))
     result, done = np.empty((len(stops), *state.shape)), 0
     for horizon, stop in enumerate(stops.tolist()):
         for step in range(done, stop):
             low, high = bounds[step], bounds[step + 1]
             if high - low == 1:
-                source, destination = pairs[edges[low]]
-                np.expm1(np.multiply(risks[edges[low]], -sizes[low], moved), moved)
-                moved *= rows[source]
+                edge, size = edges[low], sizes[low]
+                source, destination = pairs[edge]
+                if size != last_size[edge]:  # merged runs use each size twice
+                    last_size[edge] = size
+                    np.expm1(np.multiply(risks[edge], -size, moved), change[edge])
+                np.multiply(change[edge], rows[source], moved)
                 rows[source] += moved
                 rows[destination] -= moved
-            elif schedule.move_once:
-                _move_once(rows, [(*pairs[edges[j]], risks[edges[j]] * sizes[j]) for j in range(low, high)])
+                continue
+            jumps = [(*pairs[edges[j]], risks[edges[j]] * sizes[j]) for j in range(low, high)]
+            if schedule.move_once:
+                _move_once(rows, jumps)
+            elif (bound := sum(rate.max() for _, _, rate in jumps)) < _LARGEST_SERIES:
+                _move_freely(state, jumps, bound)
             else:
-                matrix = _step_matrices(schedule, ends, len(start), risk, step, step + 1)[:, 0]
-                state[:] = np.einsum("in,nij->jn", state, matrix)
+                state[:] = _times(state, _step_matrices(schedule, ends, len(start), risk, step, step + 1)[..., 0])
         result[horizon], done = state, stop
     return result
 
@@ -113,67 +126,88 @@ def _move_once(rows: list[np.ndarray], jumps: list[tuple[int, int, np.ndarray]])
         rows[destination] -= per_rate[source] * rate
 
 
+def _move_freely(state: np.ndarray, jumps: list[tuple[int, int, np.ndarray]], bound: float) -> None:
+    """The matrix exponential by uniformisation: a Poisson number of chances to move, `bound` on average."""
+    term, chance = state * np.exp(-bound), 1.0
+    state[:] = term
+    for order in count(1):
+        following = term * bound
+        for source, destination, rate in jumps:
+            flow = term[source] * rate
+            following[source] -= flow
+            following[destination] += flow
+        term, chance = following / order, chance * bound / order
+        state += term
+        if chance * bound < 1e-16:
+            return
+
+
 def _by_matrices(
     schedule: Schedule,
     ends: np.ndarray,
     start: np.ndarray,
     risk: np.ndarray,
     stops: np.ndarray,
-    horizons: np.ndarray,
+    horizons: np.ndarray | None,
 ) -> np.ndarray:
-    """Many steps at a time for a few people: (probability or time, horizon, state, person)."""
-    people, states = risk.shape[1], len(start)
-    state = np.tile(start, (people, 1, 1))
-    result = np.tile(start, (2, people, len(stops), 1))
-    result[1] *= horizons[:, None]
+    """Many steps at a time for a few people: (probability and, given `horizons`, time; horizon, state, person)."""
+    state = start[..., None]
+    reached = np.repeat(state, len(stops), axis=-1)
     # The time spent in a state up to h is h * p(h) less the sum of t * (the change in p at t).
-    moment = np.zeros((people, 1, states))
-    size = max(_MATRIX_VALUES // (people * states**2), 16)
+    moment, moments = np.zeros_like(state), np.zeros_like(reached)
+    size = max(_MATRIX_VALUES // (start.size * (ends[:, 0].max() + 1)), 16)
     for low in range(0, stops.max(), size):
         high = min(low + size, stops.max())
-        path = _running_product(state, _step_matrices(schedule, ends, states, risk, low, high))
-        changes = np.diff(path, axis=1, prepend=state) * schedule.times[low:high, None]
-        moments = moment + np.cumsum(changes, axis=1)
+        path = _running_product(state, _step_matrices(schedule, ends, len(start), risk, low, high))
         here = np.flatnonzero((stops > low) & (stops <= high))
-        reached = path[:, stops[here] - low - 1]
-        result[0][:, here] = reached
-        result[1][:, here] = reached * horizons[here, None] - moments[:, stops[here] - low - 1]
-        state, moment = path[:, -1:], moments[:, -1:]
-    return result.transpose(0, 2, 3, 1)
+        reached[..., here], state = path[..., stops[here] - low], path[..., -1:]
+        if horizons is not None:
+            running = moment + np.cumsum(np.diff(path) * schedule.times[low:high], axis=-1)
+            moments[..., here], moment = running[..., stops[here] - low - 1], running[..., -1:]
+    return np.array([reached] if horizons is None else [reached, reached * horizons - moments]).transpose(0, 3, 1, 2)
+
+
+def _times(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Vectors (state, ...) times matrices (transient state, state, ...), whose absorbing rows are implied."""
+    product = vectors[0] * matrices[0]
+    for state in range(1, len(matrices)):
+        product += vectors[state] * matrices[state]
+    product[len(matrices) :] += vectors[len(matrices) :]
+    return product
 
 
 def _running_product(start: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """The vector after each of (person, step, state, state), in log(steps) rounds of pairing."""
-    people, steps, states, _ = matrices.shape
-    path = np.empty((people, steps + 1, states))
-    path[:, :1] = start
+    """(state, person, step + 1): the vector before and after each step, in log(steps) rounds of pairing."""
+    steps = matrices.shape[-1]
+    path = np.empty((*start.shape[:2], steps + 1))
     if steps > 1:
-        path[:, 2::2] = _running_product(start, matrices[:, :-1:2] @ matrices[:, 1::2])
-    path[:, 1::2] = np.einsum("nsi,nsij->nsj", path[:, :-1:2], matrices[:, ::2])
-    return path[:, 1:]
+        pairs = _times(matrices[..., :-1:2].swapaxes(0, 1), matrices[:, :, None, :, 1::2]).swapaxes(0, 1)
+        path[..., ::2] = _running_product(start, pairs)
+    else:
+        path[..., :1] = start
+    path[..., 1::2] = _times(path[..., :-1:2], matrices[..., ::2])
+    return path
 
 
 def _step_matrices(
     schedule: Schedule, ends: np.ndarray, states: int, risk: np.ndarray, low: int, high: int
 ) -> np.ndarray:
-    """Transition matrices (person, step, from, to) of the steps low, ..., high - 1."""
-    jumps = slice(schedule.bounds[low], schedule.bounds[high])
-    step, edge = schedule.step[jumps] - low, schedule.edge[jumps]
-    source, destination = ends[edge].T
-    rate = risk.T[:, edge] * schedule.size[jumps]
-    row = step * states + source
-    first = np.flatnonzero(np.diff(row, prepend=-1))  # edges out of one state are neighbours
-    total = np.repeat(np.add.reduceat(rate, first, axis=1), np.diff(first, append=len(row)), axis=1) + 1e-300
+    """Transition matrices (transient state, state, person, step) of the steps low, ..., high - 1."""
+    jumps, transient = slice(schedule.bounds[low], schedule.bounds[high]), ends[:, 0].max() + 1
+    sizes = np.zeros((len(ends), 1, high - low))
+    sizes[schedule.edge[jumps], 0, schedule.step[jumps] - low] = schedule.size[jumps]
+    matrices = np.zeros((transient, states, risk.shape[1], high - low))
+    matrices[*ends.T] = risk[..., None] * sizes
+    tied = np.flatnonzero(np.diff(schedule.bounds[low : high + 1]) > 1) if not schedule.move_once else []
+    if len(tied):
+        rates = np.zeros((risk.shape[1], len(tied), states, states))
+        rates[:, :, :transient] = matrices[..., tied].transpose(2, 3, 0, 1)
+    total = matrices.sum(1) + 1e-300
     leaving = -np.expm1(-total)
-    matrices = np.tile(np.eye(states), (risk.shape[1], high - low, 1, 1))
-    flat = matrices.reshape(len(matrices), -1)
-    flat[:, row * states + source] = 1 - leaving
-    flat[:, row * states + destination] = leaving * (rate / total)
-    if not schedule.move_once and (tied := np.flatnonzero(np.bincount(step[first]) > 1)).size:
-        rates = np.zeros_like(flat)
-        rates[:, row * states + destination] = rate
-        matrices[:, tied] = exponential(rates.reshape(matrices.shape)[:, tied])
-        check_vectors(matrices[:, tied], -1)
+    matrices *= (leaving / total)[:, None]
+    matrices[range(transient), range(transient)] = 1 - leaving
+    if len(tied):
+        matrices[..., tied] = exponential(rates)[:, :, :transient].transpose(2, 3, 0, 1)
     return matrices
 
 

@@ -52,5 +52,5 @@ def fit_reference(method: AalenJohansen, training: Training, like: ReferenceFit 
         hazards = to_hazards(process.graph, estimates, line.clock)
         schedule = schedule_of([hazards[edge] for edge in process.live_edges])
         risk = np.ones((len(process.live_edges), 1))
-        curves[origin] = propagate(schedule, process, risk, inclusive(basis, horizons), integrate=True)[..., 0]
+        curves[origin] = propagate(schedule, process, risk, inclusive(basis, horizons), origin, integrate=True)[..., 0]
     return ReferenceFit(basis, {}, training.target, horizons, curves)

@@ -1,5 +1,7 @@
 """What the Snakefile's rules call, and launching Snakemake from the command line."""
 
+import atexit
+import gc
 import json
 import os
 import re
@@ -168,6 +170,8 @@ def launch(session: Session, cores: int, slurm: bool, arguments: Sequence[str]) 
         str(cores),
         *arguments,
     ]
+    gc.set_threshold(100_000)  # as in the workers
+    atexit.register(gc.freeze)  # nor is there anything worth collecting on the way out
     from snakemake.cli import args_to_api, parse_args
     from snakemake.exceptions import print_exception
 

@@ -1,6 +1,7 @@
 """A worker process: reads jobs from its input, one to a line, and answers each with a line."""
 
 import errno
+import gc
 import json
 import os
 import queue
@@ -13,6 +14,7 @@ from typing import Any
 
 
 def serve() -> None:
+    gc.set_threshold(100_000)  # by default, collecting takes a fifth of the time that importing does
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a library prints must not pass for a reply

@@ -91,7 +91,7 @@ def _blend_weights(value: Any) -> Any:
 class Blend(Section):
     method: Literal["blend"]
     of: Annotated[Names, Field(min_length=2)]
-    weights: Annotated[Literal["equal", "learned"] | list[float], BeforeValidator(_blend_weights)] = "equal"
+    weights: Annotated[Literal["equal", "learned"] | list[float], BeforeValidator(_blend_weights)] = "learned"
 
     @model_validator(mode="after")
     def _convex(self) -> "Blend":

@@ -239,8 +239,6 @@ class Analysis(Section):
                 raise mistake(f"'{member}' is not a model fitted in this study. {hint}", *path, "of")
         if len({self.fitted_models[member].population for member in blend.of}) > 1:
             raise mistake("its members have different populations, so they cannot be mixed.", *path, "of")
-        if blend.weights == "learned" and (self.validation.folds < 3 or self.validation.by):
-            raise mistake("learned weights need three or more random folds.", *path, "weights")
 
 
 def _need_state(name: str, states: dict[str, list[str]], *path: str) -> None:

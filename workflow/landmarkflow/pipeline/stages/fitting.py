@@ -14,10 +14,8 @@ from landmarkflow.evaluation.imported import read_imported as read_rows
 from landmarkflow.evaluation.predictions import (
     Predictions,
     cross_predict,
-    fit_censorings,
     fit_splits,
     predict_external,
-    predict_members,
 )
 from landmarkflow.models.base import Fit
 from landmarkflow.models.censoring import CensoringModel
@@ -54,12 +52,7 @@ def bootstrap(task: Task) -> Stored:
 
 @stage
 def nested(task: Task) -> Stored:
-    cohort, folds, method, found = task.cohort, task.folds, task.method, {}
-    for split in folds.inner:
-        censorings = fit_censorings(cohort, task["censoring"], folds, [split] * method.weighted)
-        fitted = fit_splits(method, cohort, folds, [split], *task.question, censorings)[split]
-        found[split] = predict_members(fitted, cohort, folds.test(split), *task.question)
-    return {"nested": found}
+    return {"nested": blending.predict_inner(task.method, task.cohort, task.folds, task["censoring"], *task.question)}
 
 
 def _store(task: Task, predictions: Predictions) -> Stored:
