@@ -18,7 +18,6 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 import yaml
 
 from landmarkflow.simulation.cohorts import SIMULATED_DATA, simulate
@@ -52,33 +51,34 @@ CASES = {
 
 
 def write_study(folder: Path, subjects: int, replicates: int = 0, seed: int = 1) -> Path:
-    edges = {name: {"rate": rate, "effects": dict(zip(COVARIATES, effects, strict=True))} for name, (rate, effects) in EDGES.items()}
+    edges = {
+        name: {"rate": rate, "effects": dict(zip(COVARIATES, effects, strict=True))}
+        for name, (rate, effects) in EDGES.items()
+    }
     scenario = {"subjects": subjects, "follow_up": 10, "covariates": dict.fromkeys(COVARIATES, "normal")}
     scenario |= {"edges": edges, "dropout": {"rate": 0.06}}
     for name, table in simulate(StateGraph.declare(STATES), Scenario.model_validate(scenario), seed).items():
         table.to_csv(folder / name, index=False)
-    study = {"time_unit": "years", "states": STATES, "data": SIMULATED_DATA, "landmarks": [1, 2, 3], "horizons": [1, 2, 3, 5]}
+    study = {
+        "time_unit": "years",
+        "states": STATES,
+        "data": SIMULATED_DATA,
+        "landmarks": [1, 2, 3],
+        "horizons": [1, 2, 3, 5],
+    }
     study |= {"predictors": " + ".join(COVARIATES), "bootstrap": {"replicates": replicates}}
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     return folder / "study.yaml"
 
 
 def measure(command: list[str]) -> tuple[float, float]:
-    """Seconds, and the most memory in GiB that any one of its processes was seen to hold."""
-    began, peak = time.perf_counter(), 0
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while True:
-        try:
-            status = process.wait(0.1)
-            break
-        except psutil.TimeoutExpired:
-            try:
-                peak = max(peak, *(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
-            except psutil.Error:
-                continue
+    """Seconds, and the peak memory in GiB of its largest process (on Linux)."""
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{shlex.join(command)} failed")
-    return time.perf_counter() - began, peak / 2**30
+    return time.perf_counter() - began, usage.ru_maxrss / 2**20
 
 
 def landmarkflow(*arguments: object) -> tuple[float, float]:
@@ -95,7 +95,9 @@ def stage_times(results: Path) -> str:
 def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, folder: Path) -> float:
     study, results = write_study(folder, case.subjects, case.replicates, seed), folder / "results"
     seconds, memory = landmarkflow("run", study, "--results", results, "--cores", cores)
-    print(f"{name}: {case.subjects:,} subjects, {case.replicates} replicates: {seconds:.1f} s, largest process {memory:.2f} GiB")
+    print(
+        f"{name}: {case.subjects:,} subjects, {case.replicates} replicates: {seconds:.1f} s, largest process {memory:.2f} GiB"
+    )
     print(f"  seconds by stage, over all workers: {stage_times(results)}")
     print(f"  report {(results / 'report.html').stat().st_size / 1e6:.1f} MB; unchanged rerun", end=" ")
     print(f"{landmarkflow('run', study, '--results', results, '--cores', cores)[0]:.1f} s", flush=True)

@@ -26,7 +26,9 @@ class Tables(Mapping[str, pd.DataFrame]):
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         files = sorted(self.folder.glob("tables/*"))
-        self._files = {path.stem: path for path in files if path.suffix in (".csv", ".parquet") and "." not in path.stem}
+        self._files = {
+            path.stem: path for path in files if path.suffix in (".csv", ".parquet") and "." not in path.stem
+        }
         if not self._files:
             raise UserError(f"{folder} holds no results. Run the study first, or see why its last run failed.")
 
@@ -79,5 +81,7 @@ def predict(results: AnyPath, people: AnyPath | pd.DataFrame, **options: object)
     """
     found = NewPredictions(Path(results), people if isinstance(people, pd.DataFrame) else Path(people), options)
     table = pa.concat_tables(found.rows())
-    plain = [field.with_type(pa.large_string()) if pa.types.is_dictionary(field.type) else field for field in table.schema]
+    plain = [
+        field.with_type(pa.large_string()) if pa.types.is_dictionary(field.type) else field for field in table.schema
+    ]
     return table.cast(pa.schema(plain)).to_pandas()

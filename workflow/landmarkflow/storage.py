@@ -1,7 +1,9 @@
 """Frozen dataclasses on disk: one .npz file of arrays plus a JSON description, never a pickle."""
 
 import json
-from dataclasses import fields
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,58 +12,80 @@ import pandas as pd
 
 from landmarkflow.storable import CLASSES
 
-_INLINE_SIZE = 100  # a zip member costs more than this many numbers in JSON
+_POOLED_BYTES = 2**17  # smaller arrays share one member of the file, since each member is slow to open
 
 
 def save(value: object, path: Path) -> None:
-    arrays: dict[str, Any] = {}
-    description = json.dumps(_encode(value, arrays)).encode()
+    writer = _Writer()
+    description = json.dumps(writer.encode(value)).encode()
+    own = {"description": np.frombuffer(description, np.uint8), "pool": np.frombuffer(writer.pool, np.uint8)}
     with path.open("wb") as file:
-        np.savez(file, description=np.frombuffer(description, np.uint8), **arrays)
+        np.savez(file, **writer.arrays | own)
 
 
 def load(path: Path, key: str | None = None) -> Any:
-    """Read a stored value, or with `key` just that entry of a stored dict."""
-    with np.load(path, allow_pickle=False) as arrays:
+    """Read a stored value, or with `key` just that entry of a stored dict. Sequences come back as tuples."""
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
         tree = json.loads(arrays["description"].tobytes())
-        return _decode(tree if key is None else dict(tree["dict"])[key], arrays)
+        return _Reader(arrays).decode(tree if key is None else dict(tree["dict"])[key])
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.ndarray):
-        if value.size <= _INLINE_SIZE or value.dtype == object:
-            return {"values": value.ravel().tolist(), "dtype": value.dtype.str, "shape": value.shape}
-        name = f"array{len(arrays)}"
-        arrays[name] = value
-        return {"array": name}
-    if isinstance(value, tuple | list):
-        return [_encode(item, arrays) for item in value]
-    if isinstance(value, dict):
-        return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
-    if isinstance(value, pd.DataFrame):
-        return {"table": {name: _encode(value[name].to_numpy(), arrays) for name in value}}
-    if CLASSES.get(type(value).__name__) is not type(value):
-        raise TypeError(f"{type(value).__name__} is not storable")
-    stored = {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
-    return {"class": type(value).__name__, "fields": stored}
+class _Writer:
+    def __init__(self) -> None:
+        self.arrays: dict[str, Any] = {}
+        self.pool = bytearray()
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if isinstance(value, tuple | list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, dict):
+            return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if isinstance(value, pd.DataFrame):
+            return {"table": {name: self._array(value[name].to_numpy()) for name in value}}
+        if CLASSES.get(type(value).__name__) is not type(value):
+            raise TypeError(f"{type(value).__name__} is not storable")
+        fields = {name: self.encode(getattr(value, name)) for name in value.__dataclass_fields__}
+        return {"class": type(value).__name__, "fields": fields}
+
+    def _array(self, array: np.ndarray) -> dict[str, Any]:
+        if array.dtype == object:
+            return {"objects": array.tolist()}
+        if array.nbytes > _POOLED_BYTES:
+            self.arrays[name := f"array{len(self.arrays)}"] = array
+            return {"array": name}
+        offset = len(self.pool)
+        self.pool += array.tobytes()
+        return {"pooled": [offset, array.dtype.str, array.shape]}
 
 
-def _decode(node: Any, arrays: Any) -> Any:
-    """Sequences come back as tuples."""
-    if isinstance(node, list):
-        return tuple(_decode(item, arrays) for item in node)
-    if not isinstance(node, dict):
-        return node
-    if "values" in node:
-        return np.array(node["values"], dtype=node["dtype"]).reshape(node["shape"])
-    if "array" in node:
-        return arrays[node["array"]]
-    if "dict" in node:
-        return {_decode(key, arrays): _decode(item, arrays) for key, item in node["dict"]}
-    if "table" in node:
-        return pd.DataFrame({name: _decode(column, arrays) for name, column in node["table"].items()})
-    return CLASSES[node["class"]](**{name: _decode(item, arrays) for name, item in node["fields"].items()})
+@dataclass
+class _Reader:
+    arrays: Any
+
+    @cached_property
+    def pool(self) -> np.ndarray:
+        return self.arrays["pool"]
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return tuple(map(self.decode, node))
+        if not isinstance(node, dict):
+            return node
+        if "pooled" in node:
+            offset, dtype, shape = node["pooled"]
+            return np.frombuffer(self.pool, dtype, prod(shape), offset).reshape(shape).copy()
+        if "array" in node:
+            return self.arrays[node["array"]]
+        if "objects" in node:
+            return np.array(node["objects"], object)
+        if "dict" in node:
+            return {self.decode(key): self.decode(item) for key, item in node["dict"]}
+        if "table" in node:
+            return pd.DataFrame({name: self.decode(column) for name, column in node["table"].items()})
+        return CLASSES[node["class"]](**{name: self.decode(item) for name, item in node["fields"].items()})

@@ -107,8 +107,9 @@ def read_column(table: Table, name: str) -> Column:
             return Column(table.numbers(name))
         if (~named & (codes >= 0)).any() and not exact:
             raise table.cell_error(
-                name, named, "Only some values have labels. List codes for missing under `na:`, or the column "
-                "under `factors:`."
+                name,
+                named,
+                "Only some values have labels. List codes for missing under `na:`, or the column under `factors:`.",
             )
         values = [labels.get(value_key(value), value) for value in values]
     elif not exact and not all(value_key(value) in FLAGS for value in values[:100]):
@@ -192,9 +193,7 @@ def _ascending(subject: np.ndarray, time: np.ndarray, order: np.ndarray) -> bool
     return bool(((subject[1:] > subject[:-1]) | ((subject[1:] == subject[:-1]) & later)).all())
 
 
-def _on_shared_levels(
-    name: str, sources: Sequence[CovariateRows]
-) -> tuple[list[np.ndarray], tuple[str, ...] | None]:
+def _on_shared_levels(name: str, sources: Sequence[CovariateRows]) -> tuple[list[np.ndarray], tuple[str, ...] | None]:
     columns = [read_column(rows.table, name) for rows in sources]
     if len(columns) == 1 or all(column.levels is None for column in columns):
         return [column.values for column in columns], columns[0].levels
@@ -204,9 +203,9 @@ def _on_shared_levels(
     key = str if any(name in map(fold, rows.table.source.factors) for rows in sources) else fold
     spelling = {key(level): level for column in reversed(columns) for level in column.levels or ()}
     keys = sorted(spelling)
-    return [
-        recode(column, [keys.index(key(level)) for level in column.levels or ()]) for column in columns
-    ], tuple(spelling[key] for key in keys)
+    return [recode(column, [keys.index(key(level)) for level in column.levels or ()]) for column in columns], tuple(
+        spelling[key] for key in keys
+    )
 
 
 def recode(column: Column, new_codes: Sequence[float]) -> np.ndarray:

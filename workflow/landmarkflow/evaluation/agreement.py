@@ -13,7 +13,16 @@ from landmarkflow.study.targets import derive
 
 _KEYS = ["model_a", "model_b", "target", "landmark", "origin", "horizon"]
 COLUMNS = {
-    "agreement": [*_KEYS, "outcome", "subjects", "mean_difference", "mean_absolute", "median_absolute", "p95_absolute", "largest_absolute"],
+    "agreement": [
+        *_KEYS,
+        "outcome",
+        "subjects",
+        "mean_difference",
+        "mean_absolute",
+        "median_absolute",
+        "p95_absolute",
+        "largest_absolute",
+    ],
     "agreement_groups": [*_KEYS, "variable", "group", "subjects", "mean_distance"],
     "agreement_grid": [*_KEYS, "outcome", "probability_a", "probability_b", "subjects"],
 }
@@ -21,7 +30,11 @@ GRID_STEP = 0.025  # predictions are counted in squares of this side, named by t
 
 
 def agreement(
-    cohort: Cohort, predictions: Mapping[str, Predictions], pairs: Sequence[tuple[str, str]], target: str, horizons: Horizons
+    cohort: Cohort,
+    predictions: Mapping[str, Predictions],
+    pairs: Sequence[tuple[str, str]],
+    target: str,
+    horizons: Horizons,
 ) -> dict[str, pd.DataFrame]:
     """On apparent predictions where there are any, so that the noise of folds is not taken for disagreement.
 
@@ -44,11 +57,15 @@ def agreement(
                 size = np.abs(first - second)
                 size = np.vstack([size, size.sum(0) / 2])
                 spread = np.quantile(np.sort(size, axis=1), [0.5, 0.95, 1], axis=1)
-                summaries = zip((*process.outcomes, "all"), [*(first - second).mean(1), np.nan], size.mean(1), *spread, strict=True)
+                summaries = zip(
+                    (*process.outcomes, "all"), [*(first - second).mean(1), np.nan], size.mean(1), *spread, strict=True
+                )
                 overall += [(*keys, name, both.sum(), *row) for name, *row in summaries]
                 by_group += [(*keys, *group, mean[0]) for *group, mean in groups.means(size[-1:], both)]
                 for outcome in process.possible_outcomes:
-                    grid += [(*keys, process.outcomes[outcome], *row) for row in _squares(first[outcome], second[outcome])]
+                    grid += [
+                        (*keys, process.outcomes[outcome], *row) for row in _squares(first[outcome], second[outcome])
+                    ]
     found = (overall, by_group, grid)
     return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in zip(COLUMNS, found, strict=True)}
 

@@ -16,7 +16,20 @@ from landmarkflow.models.partial_likelihood import PartialLikelihood, RiskSets
 from landmarkflow.models.ridge import maximise
 from landmarkflow.models.scaling import standardise
 
-COLUMNS = ["model", "landmark", "from", "to", "check", "events", "statistic", "df", "p_value", "p_holm", "status", "reading"]
+COLUMNS = [
+    "model",
+    "landmark",
+    "from",
+    "to",
+    "check",
+    "events",
+    "statistic",
+    "df",
+    "p_value",
+    "p_holm",
+    "status",
+    "reading",
+]
 _STRENGTH = 0.1  # tests are made at an all but unpenalised fit, so that shrinkage is not taken for misfit
 _FEWEST_EVENTS, _EVENTS_PER_TERM = 10, 3
 _READINGS = {
@@ -46,7 +59,10 @@ def check_assumptions(model: str, fit: EdgeFit, cohort: Cohort) -> pd.DataFrame:
     """Verdicts are Holm-adjusted over this model's tests at this landmark."""
     rows = []
     for edge, (a, b) in enumerate(cohort.graph.edges):
-        keys, events = (model, cohort.landmark, cohort.graph.states[a], cohort.graph.states[b]), fit.hazards[edge].events
+        keys, events = (
+            (model, cohort.landmark, cohort.graph.states[a], cohort.graph.states[b]),
+            fit.hazards[edge].events,
+        )
         for check, statistic, df in _tests(fit, cohort, edge) if events else ():
             enough = events >= max(_FEWEST_EVENTS, _EVENTS_PER_TERM * df)
             rows.append((*keys, check, events, statistic, df, chdtrc(df, statistic) if df and enough else np.nan))
@@ -54,7 +70,11 @@ def check_assumptions(model: str, fit: EdgeFit, cohort: Cohort) -> pd.DataFrame:
     table["p_holm"] = holm(table["p_value"].to_numpy(float))
     table["status"] = np.where(table["p_holm"].isna(), "untested", np.where(table["p_holm"] < LEVEL, "violated", "ok"))
     table["reading"] = [
-        _READINGS[check][status == "violated"] if status != "untested" else "Too few events to test." if df else "Nothing varies to test."
+        _READINGS[check][status == "violated"]
+        if status != "untested"
+        else "Too few events to test."
+        if df
+        else "Nothing varies to test."
         for check, status, df in zip(table["check"], table["status"], table["df"], strict=True)
     ]
     return table
@@ -77,7 +97,10 @@ def _tests(fit: EdgeFit, cohort: Cohort, edge: int) -> Iterator[tuple[str, float
     entry = pd.Series(entry_times(cohort)[stays]).round(9).rank().to_numpy()[None]
     at_landmark = cohort.people["previous_state"].values[paths.subject] - 1
     previous = np.where(run_starts(paths.subject), at_landmark, np.roll(paths.source, 1))[stays]
-    for check, added in (("entry_time" if reset else "sojourn", entry), ("previous_state", previous == np.unique(previous)[:, None])):
+    for check, added in (
+        ("entry_time" if reset else "sojourn", entry),
+        ("previous_state", previous == np.unique(previous)[:, None]),
+    ):
         extra = standardise(added.astype(float), sets.weights, (), jointly=True)[1][1:]
         if not len(extra):
             yield check, 0.0, 0

@@ -8,7 +8,14 @@ import numpy as np
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.folds import WHOLE, Folds, Split
 from landmarkflow.evaluation.outcomes import Outcomes, observe
-from landmarkflow.evaluation.predictions import HELD_OUT, ByOrigin, Predictions, fit_censorings, fit_splits, predict_members
+from landmarkflow.evaluation.predictions import (
+    HELD_OUT,
+    ByOrigin,
+    Predictions,
+    fit_censorings,
+    fit_splits,
+    predict_members,
+)
 from landmarkflow.models.base import Horizons, Support
 from landmarkflow.models.censoring import CensoringModel
 from landmarkflow.models.saved import mix
@@ -61,7 +68,11 @@ def blend_predictions(
 def whole_weights(members: Mapping[str, Predictions], outcomes: Outcomes) -> Weights:
     """Learned from the first repeat's held-out predictions. Not for those same predictions' blend."""
     pieces = (
-        (np.array([member.values[HELD_OUT][origin][0] for member in members.values()]), labels, outcomes.weights[origin])
+        (
+            np.array([member.values[HELD_OUT][origin][0] for member in members.values()]),
+            labels,
+            outcomes.weights[origin],
+        )
         for origin, labels in outcomes.labels.items()
     )
     return _minimise_brier(list(members), pieces)

@@ -66,9 +66,17 @@ def _logistic(bins: Bins, basis: np.ndarray, penalty: Penalty) -> tuple[np.ndarr
         log_total = np.logaddexp(0, linear)
         fitted = np.exp(linear - log_total)
         information = (x * (bins.weight * fitted * (1 - fitted))) @ x.T
-        return bins.weight @ (bins.observed * linear - log_total), x @ (bins.weight * (bins.observed - fitted)), information
+        return (
+            bins.weight @ (bins.observed * linear - log_total),
+            x @ (bins.weight * (bins.observed - fitted)),
+            information,
+        )
 
-    mean, start, ridge = np.average(bins.observed, weights=bins.weight), np.zeros(len(x)), np.diag(np.arange(len(x)) > 0)
+    mean, start, ridge = (
+        np.average(bins.observed, weights=bins.weight),
+        np.zeros(len(x)),
+        np.diag(np.arange(len(x)) > 0),
+    )
     start[0] = np.log(mean / (1 - mean))
     if len(x) < 2 or (found := maximise(derivatives, start, ridge, penalty)) is None:
         return None
@@ -82,20 +90,37 @@ def _groups(bins: Bins) -> Iterator[Row]:
     total = bins.subjects.sum()
     group = ((np.cumsum(bins.subjects) - bins.subjects / 2) / total * np.clip(total // 50, 1, 10)).astype(int)
     starts = np.flatnonzero(np.diff(group, prepend=-1))
-    columns = [bins.subjects, bins.weight, bins.weight * bins.predicted, bins.weight * bins.observed, bins.squares.sum(0)]
-    for number, (subjects, weight, predicted, observed, squares) in enumerate(np.add.reduceat(columns, starts, 1).T.tolist(), 1):
+    columns = [
+        bins.subjects,
+        bins.weight,
+        bins.weight * bins.predicted,
+        bins.weight * bins.observed,
+        bins.squares.sum(0),
+    ]
+    for number, (subjects, weight, predicted, observed, squares) in enumerate(
+        np.add.reduceat(columns, starts, 1).T.tolist(), 1
+    ):
         share, pull = min(observed / weight, 1), Z95**2 * squares / weight**2
-        middle, reach = (share + pull / 2) / (1 + pull), (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
+        middle, reach = (
+            (share + pull / 2) / (1 + pull),
+            (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull),
+        )
         keys = {"group": number, "subjects": subjects, "predicted": predicted / weight, "observed": share}
         yield keys | {"lower": max(middle - reach, 0), "upper": min(middle + reach, 1)}
 
 
-def calibrate(probability: np.ndarray, event: np.ndarray, weights: np.ndarray, graded: bool = True) -> Iterator[tuple[str, Row]]:
+def calibrate(
+    probability: np.ndarray, event: np.ndarray, weights: np.ndarray, graded: bool = True
+) -> Iterator[tuple[str, Row]]:
     """Rows with the name of their table. `graded` is false for predictions that differ only between folds."""
     bins = _bin(probability, event, weights)
     observed, expected = bins.weight @ bins.observed, bins.weight @ bins.predicted
     rank = np.cumsum(bins.weight) / bins.weight.sum()
-    summary = [observed / bins.weight.sum(), expected / bins.weight.sum(), *bins.predicted[np.searchsorted(rank, [0.1, 0.9])]]
+    summary = [
+        observed / bins.weight.sum(),
+        expected / bins.weight.sum(),
+        *bins.predicted[np.searchsorted(rank, [0.1, 0.9])],
+    ]
     yield "prediction_summary", dict(zip(["observed", "mean", "p10", "p90"], summary, strict=True))
     if expected > 0:
         ratio = observed / expected
@@ -110,7 +135,10 @@ def calibrate(probability: np.ndarray, event: np.ndarray, weights: np.ndarray, g
         return
     if line := _logistic(bins, bins.logit[None], "none"):
         slope, error = line[1][0], line[2][0]
-        yield "calibration", {"metric": "slope", "estimate": slope, "lower": slope - Z95 * error, "upper": slope + Z95 * error}
+        yield (
+            "calibration",
+            {"metric": "slope", "estimate": slope, "lower": slope - Z95 * error, "upper": slope + Z95 * error},
+        )
     shares = [0.05, 0.35, 0.65, 0.95] if min(events, len(event) - events) >= 50 else [0.1, 0.5, 0.9]
     knots = np.unique(bins.logit[np.searchsorted(rank, shares)])
     if smooth := _logistic(bins, natural_spline(bins.logit, knots), 0.01):
@@ -121,7 +149,9 @@ def calibrate(probability: np.ndarray, event: np.ndarray, weights: np.ndarray, g
             yield "calibration_curves", {"predicted": point, "observed": height}
 
 
-def calibrate_landmark(graph: StateGraph, predictions: Mapping[str, Predictions], outcomes: Outcomes) -> dict[str, pd.DataFrame]:
+def calibrate_landmark(
+    graph: StateGraph, predictions: Mapping[str, Predictions], outcomes: Outcomes
+) -> dict[str, pd.DataFrame]:
     """On held-out or external predictions (the first repeat's), or apparent ones where there are no others."""
     tables: dict[str, list[Row]] = {name: [] for name in COLUMNS}
     for model, own in predictions.items():
@@ -133,13 +163,19 @@ def calibrate_landmark(graph: StateGraph, predictions: Mapping[str, Predictions]
                 for origin, values in by_origin.items():
                     process = derive(graph, outcomes.target, origin)
                     usable = (outcomes.weights[origin][at] > 0) & ~np.isnan(values[0, at, 0])
-                    labels, weights = outcomes.labels[origin][at][usable], outcomes.weights[origin][at][usable]
+                    labels, weights = (outcomes.labels[origin][at][usable], outcomes.weights[origin][at][usable])
                     for outcome in process.possible_outcomes if usable.any() else ():
                         piece = (values[0, at, outcome][usable], labels == outcome, weights)
                         for group in (graph.states[origin], ALL):
                             cells.setdefault((group, process.outcomes[outcome]), []).append(piece)
                 for (group, name), pieces in cells.items():
-                    keys = dict(zip(_KEYS, (model, evaluation, outcomes.target, outcomes.landmark, group, horizon, name), strict=True))
+                    keys = dict(
+                        zip(
+                            _KEYS,
+                            (model, evaluation, outcomes.target, outcomes.landmark, group, horizon, name),
+                            strict=True,
+                        )
+                    )
                     probability, event, weights = (np.concatenate(column) for column in zip(*pieces, strict=True))
                     for table, row in calibrate(probability, event, weights, bool(own.estimand.information)):
                         tables[table].append(keys | row)

@@ -29,7 +29,9 @@ def transition_table(graph: StateGraph, counts: np.ndarray, landmark: float = np
 
 def window_transitions(cohort: Cohort) -> pd.DataFrame:
     edge = edge_table(cohort.graph)[cohort.paths.source, cohort.paths.destination]
-    return transition_table(cohort.graph, np.bincount(edge[edge >= 0], minlength=len(cohort.graph.edges)), cohort.landmark)
+    return transition_table(
+        cohort.graph, np.bincount(edge[edge >= 0], minlength=len(cohort.graph.edges)), cohort.landmark
+    )
 
 
 def baseline_table(cohort: Cohort, variables: Sequence[str]) -> pd.DataFrame:
@@ -43,6 +45,10 @@ def baseline_table(cohort: Cohort, variables: Sequence[str]) -> pd.DataFrame:
             if column.levels is not None:
                 counts = dict(zip(column.levels, np.bincount(known.astype(int)), strict=False)) | counts
             elif len(known):
-                rows.append((cohort.landmark, origin, name, "", len(known), np.nan, *np.quantile(known, [0.5, 0.25, 0.75])))
-            rows += [(cohort.landmark, origin, name, level, n, n / size, *[np.nan] * 3) for level, n in counts.items() if n]
+                rows.append(
+                    (cohort.landmark, origin, name, "", len(known), np.nan, *np.quantile(known, [0.5, 0.25, 0.75]))
+                )
+            rows += [
+                (cohort.landmark, origin, name, level, n, n / size, *[np.nan] * 3) for level, n in counts.items() if n
+            ]
     return pd.DataFrame(rows, columns=BASELINE_COLUMNS)

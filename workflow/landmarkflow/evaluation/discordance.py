@@ -30,5 +30,7 @@ def discordance(cohort: Cohort, censoring: CensoringModel, horizons: Horizons) -
                 shares = np.bincount(kind, weight, 4) / (weight.sum() or np.nan)
                 exited, there = shares[1] + shares[3], shares[2] + shares[3]
                 keys = (cohort.landmark, graph.states[origin], graph.states[destination], horizon)
-                rows.append((*keys, *counts, *shares, exited, there, exited - there, ", ".join(same_events(graph, edge))))
+                rows.append(
+                    (*keys, *counts, *shares, exited, there, exited - there, ", ".join(same_events(graph, edge)))
+                )
     return pd.DataFrame(rows, columns=COLUMNS)

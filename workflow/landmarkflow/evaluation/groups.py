@@ -20,7 +20,10 @@ def _group(column: Column) -> tuple[np.ndarray, list[str]]:
         else:
             cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75]))
             codes = np.searchsorted(cuts, column.values)
-            labels = [*(f"up to {cuts[i]:.4g}" if not i else f"{cuts[i - 1]:.4g} to {cuts[i]:.4g}" for i in range(len(cuts))), f"over {cuts[-1]:.4g}"]
+            labels = [
+                *(f"up to {cuts[i]:.4g}" if not i else f"{cuts[i - 1]:.4g} to {cuts[i]:.4g}" for i in range(len(cuts))),
+                f"over {cuts[-1]:.4g}",
+            ]
     return np.where(np.isnan(column.values), len(labels), codes).astype(np.intp), [*labels, "missing"]
 
 
@@ -28,7 +31,9 @@ class Groups:
     def __init__(self, people: People, variables: Sequence[str]) -> None:
         self.coded = {name: _group(people[name]) for name in variables}
 
-    def means(self, values: np.ndarray, used: np.ndarray | slice = slice(None)) -> Iterator[tuple[str, str, int, np.ndarray]]:
+    def means(
+        self, values: np.ndarray, used: np.ndarray | slice = slice(None)
+    ) -> Iterator[tuple[str, str, int, np.ndarray]]:
         """Variable, group, its size, and the mean of each row of `values` (row, used person)."""
         for name, (codes, labels) in self.coded.items():
             own = codes[used]

@@ -50,8 +50,13 @@ def read_imported(source: Imported, graph: StateGraph, ids: np.ndarray) -> Impor
     for name, absent in {"outcome": outcome < 0, **{name: np.isnan(v) for name, v in numbers.items()}}.items():
         if absent.any():
             raise table.cell_error(name, absent, "Every row needs a value here.")
-    if "target" in table and (other := (table.text("target").fillna("").map(fold) != fold(source.estimand.target)).to_numpy()).any():
-        raise table.cell_error("target", other, f"The declared estimand is {source.estimand.target}; keep only its rows.")
+    if (
+        "target" in table
+        and (other := (table.text("target").fillna("").map(fold) != fold(source.estimand.target)).to_numpy()).any()
+    ):
+        raise table.cell_error(
+            "target", other, f"The declared estimand is {source.estimand.target}; keep only its rows."
+        )
     probability = numbers["probability"]
     if (outside := (probability < 0) | (probability > 1)).any():
         raise table.cell_error("probability", outside, "A probability lies between 0 and 1; it is not a percentage.")
@@ -113,16 +118,27 @@ def imported_predictions(
         places = [find_level(name, process.outcomes) for name in rows.names]
         outcome = np.array([-1 if place is None else place for place in places])[rows.outcome[chosen[own]]]
         who, probability = subject[own], rows.probability[chosen[own]]
-        refuse(who[(outcome < 0) & (probability > 0)], "an outcome that their origin does not have is given a probability.")
+        refuse(
+            who[(outcome < 0) & (probability > 0)], "an outcome that their origin does not have is given a probability."
+        )
         shape = (len(horizons), len(process.outcomes), members.stop - members.start)
         valid = outcome >= 0
-        place = np.ravel_multi_index((np.searchsorted(horizons, horizon[own][valid]), outcome[valid], who[valid] - members.start), shape)
+        place = np.ravel_multi_index(
+            (np.searchsorted(horizons, horizon[own][valid]), outcome[valid], who[valid] - members.start), shape
+        )
         given = np.bincount(place, minlength=np.prod(shape)).reshape(shape)
-        refuse(members.start + np.nonzero(given > 1)[2], "an outcome is given twice. Keep one model's rows of one evaluation.")
-        array = np.where(given.any(1, keepdims=True), np.bincount(place, probability[valid], given.size).reshape(shape), np.nan)
+        refuse(
+            members.start + np.nonzero(given > 1)[2],
+            "an outcome is given twice. Keep one model's rows of one evaluation.",
+        )
+        array = np.where(
+            given.any(1, keepdims=True), np.bincount(place, probability[valid], given.size).reshape(shape), np.nan
+        )
         slack, total = rows.rounding * len(process.possible_outcomes), array.sum(1)
         if (wrong := np.abs(total - 1) > slack + SUM_TOLERANCE).any():
-            problem = f"the probabilities sum to {total[wrong][0]:.6g}, further from 1 than rounding explains. {_CAUSES}"
+            problem = (
+                f"the probabilities sum to {total[wrong][0]:.6g}, further from 1 than rounding explains. {_CAUSES}"
+            )
             refuse(members.start + np.nonzero(wrong)[1], problem)
         try:
             check_predictions(array, process, one_curve=False, slack=slack)
@@ -131,7 +147,10 @@ def imported_predictions(
         values[origin] = array[None]
     support = {
         (origin, at): follow_up.support(origin, at)
-        + Support(obstacles=("the file has no predictions here",) * (origin not in values or bool(np.isnan(values[origin][0, i]).all())))
+        + Support(
+            obstacles=("the file has no predictions here",)
+            * (origin not in values or bool(np.isnan(values[origin][0, i]).all()))
+        )
         for origin in graph.transient
         for i, at in enumerate(horizons)
     }

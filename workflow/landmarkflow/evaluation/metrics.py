@@ -82,7 +82,9 @@ def _auc(
     mass /= totals[:, level_fold]
     # Within its fold, the share of each side that lies below each level.
     running = np.cumsum(mass, axis=1)
-    below = running - mass / 2 - (running - mass)[:, np.searchsorted(level_fold, np.arange(totals.shape[1]))][:, level_fold]
+    below = (
+        running - mass / 2 - (running - mass)[:, np.searchsorted(level_fold, np.arange(totals.shape[1]))][:, level_fold]
+    )
     fold_share /= fold_share.sum()
     value = float((mass[1] * below[0]) @ fold_share[level_fold])
     # Centred on the overall value: a fold's own would leave a lone case with no variance at all.

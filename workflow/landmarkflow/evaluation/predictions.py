@@ -82,7 +82,9 @@ def cross_predict(
     fits: Mapping[Split, Fit], cohort: Cohort, folds: Folds, follow_up: FollowUp, target: str, horizons: Horizons
 ) -> Predictions:
     whole = fits[WHOLE]
-    apparent = {o: p[None].copy() for o, p in predict_members(whole, cohort, folds.test(WHOLE), target, horizons).items()}
+    apparent = {
+        o: p[None].copy() for o, p in predict_members(whole, cohort, folds.test(WHOLE), target, horizons).items()
+    }
     held_out = {o: np.full((len(folds.fold), *p.shape[1:]), np.nan) for o, p in apparent.items()}
     for split in folds.outer:
         test = folds.test(split)
@@ -113,10 +115,14 @@ def predict_external(
     values = predict_members(fit, cohort, np.ones(len(cohort), bool), target, horizons)
     estimand = replace(fit.estimand(target, horizons), population=cohort.population(cohort.inside(fit.basis.condition)))
     support = _support(fit, follow_ups, target, horizons)
-    return blank_unsupported(Predictions(estimand, {EXTERNAL: {o: p[None].copy() for o, p in values.items()}}, support), horizons)
+    return blank_unsupported(
+        Predictions(estimand, {EXTERNAL: {o: p[None].copy() for o, p in values.items()}}, support), horizons
+    )
 
 
-def _support(fit: Fit, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons) -> dict[tuple[int, float], Support]:
+def _support(
+    fit: Fit, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons
+) -> dict[tuple[int, float], Support]:
     graph = fit.basis.graph
     return {
         (origin, horizon): sum((f.support(origin, horizon) for f in follow_ups), Support())

@@ -24,13 +24,18 @@ def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population
     if not len(cohort):
         return {}
     people = cohort.people
-    usable = {name: column for name, column in people.columns.items() if len(column.levels or ()) <= limits.FACTOR_LEVELS}
+    usable = {
+        name: column for name, column in people.columns.items() if len(column.levels or ()) <= limits.FACTOR_LEVELS
+    }
     if declared:
-        names, given = list(declared), [read_profile(name, values, people) for name, values in declared.items()]
+        names, given = (list(declared), [read_profile(name, values, people) for name, values in declared.items()])
     else:
         bands = _risk_bands(cohort, formula, population)
         names = list(bands)
-        given = [{k: _typical(c.take(rows)) for k, c in usable.items() if k not in HISTORY_VARIABLES} for rows in bands.values()]
+        given = [
+            {k: _typical(c.take(rows)) for k, c in usable.items() if k not in HISTORY_VARIABLES}
+            for rows in bands.values()
+        ]
     profiles = {}
     for origin, rows in cohort.members.items():
         history = {name: _typical(people.columns[name].take(rows)) for name in HISTORY_VARIABLES}
@@ -85,7 +90,12 @@ def _risk_bands(cohort: Cohort, formula: str, population: str) -> dict[str, np.n
         last = paths.take(paths.firsts)
         event = last.destination >= 0
     offset = cohort.origin.astype(np.int64) * len(cohort.clock)
-    found = fit_cox(Spells(last.subject, offset, offset + last.stop, event), inside.astype(float), x, design.blocks, "auto")
+    found = fit_cox(
+        Spells(last.subject, offset, offset + last.stop, event), inside.astype(float), x, design.blocks, "auto"
+    )
     risk = found.regression.linear(x)[0] if found.regression else np.zeros(len(cohort))
     ranked = np.flatnonzero(inside)[np.argsort(risk[inside].round(9), kind="stable")]
-    return {name: ranked[int(low * len(ranked)) : int(np.ceil(high * len(ranked)))] for name, (low, high) in _RISK_BANDS.items()}
+    return {
+        name: ranked[int(low * len(ranked)) : int(np.ceil(high * len(ranked)))]
+        for name, (low, high) in _RISK_BANDS.items()
+    }

@@ -68,7 +68,9 @@ class Cell:
         if metric == "scaled_brier":
             own, base = self.score(model, "brier", masks), self.score(REFERENCE, "brier", masks)
             return {
-                origin: Scored(metrics.scaled_brier(s.estimate, base[origin].estimate), s.outcomes, s.subjects, s.covers)
+                origin: Scored(
+                    metrics.scaled_brier(s.estimate, base[origin].estimate), s.outcomes, s.subjects, s.covers
+                )
                 for origin, s in own.items()
             }
         names = {origin: derive(self.graph, self.outcomes.target, origin).outcomes for origin in masks}
@@ -97,8 +99,9 @@ def _rows(scored: Mapping[str, Scored], origin: str, estimate: Estimate) -> Iter
             parts = [
                 part
                 for name, part in scored.items()
-                if name != ALL and origin in (name, ALL) and (outcome not in part.outcomes
-                or not np.isnan(part.estimate.value[part.outcomes.index(outcome)]))
+                if name != ALL
+                and origin in (name, ALL)
+                and (outcome not in part.outcomes or not np.isnan(part.estimate.value[part.outcomes.index(outcome)]))
             ]
             keys = {"origin": origin, "outcome": outcome, "subjects": sum(part.subjects for part in parts)}
             yield keys | {"covers": ", ".join(part.covers for part in parts)}, value, error
@@ -153,7 +156,9 @@ def score_landmark(
             for (a, b), status in pairs.items():
                 found = headlines[a, b].row(a, b, graph) if (a, b) in headlines else {}
                 if found or status == NOT_COMPARABLE:
-                    comparison.append(keys | {"model_a": a, "model_b": b, "alignment": status, "verdict": status} | found)
+                    comparison.append(
+                        keys | {"model_a": a, "model_b": b, "alignment": status, "verdict": status} | found
+                    )
     return pd.DataFrame(scores, columns=SCORE_COLUMNS), pd.DataFrame(comparison, columns=COMPARISON_COLUMNS)
 
 

@@ -12,7 +12,18 @@ from landmarkflow.evaluation.predictions import APPARENT, EXTERNAL, Predictions
 from landmarkflow.study.conservation import RANGE_TOLERANCE, SUM_TOLERANCE, largest_fall
 from landmarkflow.study.targets import derive
 
-SUPPORT_COLUMNS = ["model", "cohort", "target", "landmark", "origin", "horizon", "status", "reason", "subjects", "known"]
+SUPPORT_COLUMNS = [
+    "model",
+    "cohort",
+    "target",
+    "landmark",
+    "origin",
+    "horizon",
+    "status",
+    "reason",
+    "subjects",
+    "known",
+]
 SUPPORT_COLUMNS += ["events_per_parameter", "effective_size", "largest_weight", "poor_follow_up"]
 BALANCE_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group", "subjects", "mean_weight", "status"]
 CHECK_COLUMNS = ["model", "evaluation", "target", "landmark", "check", "value", "status"]
@@ -34,13 +45,22 @@ def support_table(
                     weights = weights[predicted]
                 ratio = support.events_per_parameter if np.isfinite(support.events_per_parameter) else np.nan
                 effective = weights.sum() ** 2 / (weights @ weights or 1)
-                figures = (len(weights), np.count_nonzero(weights), ratio, effective, weights.max(), follow_up.share(horizon, origin))
+                figures = (
+                    len(weights),
+                    np.count_nonzero(weights),
+                    ratio,
+                    effective,
+                    weights.max(),
+                    follow_up.share(horizon, origin),
+                )
             keys = (model, role, outcomes.target, cohort.landmark, cohort.graph.states[origin], horizon)
             rows.append((*keys, support.status, support.reason, *figures))
     return pd.DataFrame(rows, columns=SUPPORT_COLUMNS)
 
 
-def balance_table(cohort: Cohort, role: str, outcomes: Outcomes, follow_up: FollowUp, variables: Sequence[str]) -> pd.DataFrame:
+def balance_table(
+    cohort: Cohort, role: str, outcomes: Outcomes, follow_up: FollowUp, variables: Sequence[str]
+) -> pd.DataFrame:
     """Right weights average 1 in every group. A group is flagged when far from 1, by more than chance."""
     rows = []
     groups = Groups(cohort.people, variables)
@@ -65,6 +85,11 @@ def conservation_table(cohort: Cohort, predictions: Mapping[str, Predictions], t
             arrays = [(derive(cohort.graph, target, origin), p) for origin, values in by_origin.items() for p in values]
             gap = max((np.fmax.reduce(np.abs(p.sum(1) - 1), None, initial=0) for _, p in arrays), default=0.0)
             fall = max((largest_fall(p, process) for process, p in arrays), default=0.0)
-            for check, value, limit in (("largest distance of a sum from 1", gap, SUM_TOLERANCE), ("largest fall of an absorbing outcome", fall, RANGE_TOLERANCE)):
-                rows.append((model, evaluation, target, cohort.landmark, check, value, "passed" if value <= limit else "noted"))
+            for check, value, limit in (
+                ("largest distance of a sum from 1", gap, SUM_TOLERANCE),
+                ("largest fall of an absorbing outcome", fall, RANGE_TOLERANCE),
+            ):
+                rows.append(
+                    (model, evaluation, target, cohort.landmark, check, value, "passed" if value <= limit else "noted")
+                )
     return pd.DataFrame(rows, columns=CHECK_COLUMNS)

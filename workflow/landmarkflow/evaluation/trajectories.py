@@ -133,15 +133,19 @@ def matrix_table(
             process = derive(fit.basis.graph, target, origin)
             people = profiles[origin].take(_predictable(fit, profiles[origin]))
             horizons = np.array(declared)[np.logical_and.accumulate(follow_up.covers(origin, declared))].tolist()
-            states, keys = process.graph.states, (model, target, fit.basis.landmark, process.graph.states[origin])
-            for start, stop, state, chances in fit.matrices(people, process, horizons) if horizons and len(people) else ():
+            states, keys = (process.graph.states, (model, target, fit.basis.landmark, process.graph.states[origin]))
+            for start, stop, state, chances in (
+                fit.matrices(people, process, horizons) if horizons and len(people) else ()
+            ):
                 check_vectors(chances, 0)
                 for (to, person), chance in np.ndenumerate(chances):
                     rows.append((people.ids[person], *keys, start, stop, states[state], states[to], chance))
     return pd.DataFrame(rows, columns=MATRIX_COLUMNS).dropna()
 
 
-def profile_table(graph: StateGraph, profiles: Mapping[int, People], landmark: float, variables: Sequence[str]) -> pd.DataFrame:
+def profile_table(
+    graph: StateGraph, profiles: Mapping[int, People], landmark: float, variables: Sequence[str]
+) -> pd.DataFrame:
     rows = [
         (name, landmark, graph.states[origin], variable, people[variable].label(people[variable].values[index]))
         for origin, people in profiles.items()

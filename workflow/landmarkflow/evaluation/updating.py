@@ -15,7 +15,19 @@ from landmarkflow.models.cox import EdgeFit
 from landmarkflow.models.saved import SavedModel, predict_within
 from landmarkflow.study.targets import OCCUPATION, derive
 
-COLUMNS = ["id", "model", "target", "landmark", "origin", "sojourn", "known", "horizon", "time", "outcome", "probability"]
+COLUMNS = [
+    "id",
+    "model",
+    "target",
+    "landmark",
+    "origin",
+    "sojourn",
+    "known",
+    "horizon",
+    "time",
+    "outcome",
+    "probability",
+]
 COLUMNS += ["earlier_landmark", "earlier_probability"]
 PATH_COLUMNS = ["id", "start", "stop", "state", "ends_in"]
 
@@ -30,8 +42,13 @@ def find_subjects(dataset: Dataset, ids: Sequence[str]) -> list[int]:
 def observed_paths(dataset: Dataset, ids: Sequence[str]) -> pd.DataFrame:
     histories, states = dataset.histories, dataset.graph.states
     rows = [
-        (dataset.ids[subject], histories.start[stay], histories.stop[stay], states[histories.source[stay]],
-         "" if histories.destination[stay] == CENSORED else states[histories.destination[stay]])
+        (
+            dataset.ids[subject],
+            histories.start[stay],
+            histories.stop[stay],
+            states[histories.source[stay]],
+            "" if histories.destination[stay] == CENSORED else states[histories.destination[stay]],
+        )
         for subject in find_subjects(dataset, ids)
         for stay in np.flatnonzero(histories.subject == subject)
     ]
@@ -48,7 +65,9 @@ def update(model: SavedModel, visits: Sequence[tuple[float, int, People, FollowU
     rows: list[Row] = []
     for index, (landmark, origin, person, _) in enumerate(visits):
         fitted = model.landmarks[landmark]
-        known = "; ".join(f"{name} = {person[name].label(person[name].values[0]) or 'missing'}" for name in fitted.ranges)
+        known = "; ".join(
+            f"{name} = {person[name].label(person[name].values[0]) or 'missing'}" for name in fitted.ranges
+        )
         for target in model.targets:
             process = derive(model.graph, target, origin)
             for name, probability in fitted.predict(person, process, model.horizons).items():
@@ -57,12 +76,25 @@ def update(model: SavedModel, visits: Sequence[tuple[float, int, People, FollowU
                     since, then, as_known, follow_up = visits[index - 1]
                     fit = model.landmarks[since].fit(name, target)
                     elapsed = np.array(model.horizons) + landmark - since
-                    if isinstance(fit, EdgeFit) and follow_up and (covered := follow_up.covers(then, elapsed.tolist())).any():
-                        earlier[covered] = predict_within(fit, as_known, derive(model.graph, target, then), tuple(elapsed[covered].tolist()))
+                    if (
+                        isinstance(fit, EdgeFit)
+                        and follow_up
+                        and (covered := follow_up.covers(then, elapsed.tolist())).any()
+                    ):
+                        earlier[covered] = predict_within(
+                            fit, as_known, derive(model.graph, target, then), tuple(elapsed[covered].tolist())
+                        )
                 for at, outcome, _ in zip(*np.nonzero(~np.isnan(probability)), strict=True):
                     horizon, before = model.horizons[at], earlier[at, outcome, 0]
                     values = (
-                        *(person.ids[0], name, target, landmark, model.graph.states[origin], person["sojourn"].values[0]),
+                        *(
+                            person.ids[0],
+                            name,
+                            target,
+                            landmark,
+                            model.graph.states[origin],
+                            person["sojourn"].values[0],
+                        ),
                         *(known, horizon, landmark + horizon, process.outcomes[outcome], probability[at, outcome, 0]),
                         *(np.nan if np.isnan(before) else since, before),
                     )

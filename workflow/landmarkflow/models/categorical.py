@@ -7,7 +7,7 @@ import numpy as np
 
 from landmarkflow.data.design import Design
 from landmarkflow.models.base import Row, Support, slope_rows
-from landmarkflow.models.ridge import Penalty, Regression, inherit, maximise
+from landmarkflow.models.ridge import Penalty, Regression, maximise
 from landmarkflow.models.scaling import standardise
 from landmarkflow.storable import storable
 
@@ -86,7 +86,7 @@ def fit_categorical(
             params[:, 1:] = scaling.to_standard(earlier.slopes).T
         dummies = (labels == seen[:, None]).astype(float)
         model = WeightedMNLogit(dummies.T, standard.T, weights, labelled=False, check_rank=False, hasconst=False)
-        found = maximise(model.derivatives, params[1:].ravel(), model.ridge, inherit(penalty, earlier))
+        found = maximise(model.derivatives, params[1:].ravel(), model.ridge, penalty, earlier)
         if found is None:
             return Categorical(counts, None)
         params[1:], strength = found[0].reshape(params[1:].shape), found[1]

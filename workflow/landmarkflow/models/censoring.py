@@ -7,13 +7,7 @@ import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort
 from landmarkflow.data.histories import CENSORED
-from landmarkflow.models.partial_likelihood import (
-    Spells,
-    cumulative,
-    fit_cox,
-    product_limit_scale,
-    relative_risk,
-)
+from landmarkflow.models.partial_likelihood import Spells, cumulative, fit_cox, product_limit_scale, relative_risk
 from landmarkflow.models.ridge import Regression
 from landmarkflow.storable import storable
 from landmarkflow.study.targets import Process

@@ -9,7 +9,19 @@ import pandas as pd
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.times import NOISE
-from landmarkflow.models.base import Basis, Fit, Groups, Horizons, MatrixRow, Row, Support, Training, blank, curve_grid, slope_rows
+from landmarkflow.models.base import (
+    Basis,
+    Fit,
+    Groups,
+    Horizons,
+    MatrixRow,
+    Row,
+    Support,
+    Training,
+    blank,
+    curve_grid,
+    slope_rows,
+)
 from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline, to_hazards
 from landmarkflow.models.merging import EXACT_UP_TO, Merger, risk_tiers
 from landmarkflow.models.partial_likelihood import cumulative, fit_cox, relative_risk
@@ -117,7 +129,9 @@ class MarkovFit(EdgeFit):
         tiers, result = risk_tiers(risk), np.empty((*shape, len(origin)))
         for tier in np.unique(tiers):
             own = np.flatnonzero(tiers == tier)
-            result[..., own] = propagate(merger.at_tier(tier), process, risk.take(own, 1), reach, origin[own], integrate)
+            result[..., own] = propagate(
+                merger.at_tier(tier), process, risk.take(own, 1), reach, origin[own], integrate
+            )
         return result[..., copies]
 
 

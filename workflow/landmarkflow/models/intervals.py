@@ -133,4 +133,6 @@ def fit_intervals(method: IntervalSteps, training: Training, like: IntervalsFit 
                     training.with_errors,
                 )
     basis = training.basis(design.variables, censoring.variables)
-    return IntervalsFit(basis, {design.formula: design}, training.target, method.step, method.homogeneous, pooled_with, fitted)
+    return IntervalsFit(
+        basis, {design.formula: design}, training.target, method.step, method.homogeneous, pooled_with, fitted
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from landmarkflow.data.design import Block
-from landmarkflow.models.ridge import Penalty, Regression, inherit, maximise
+from landmarkflow.models.ridge import Penalty, Regression, maximise
 from landmarkflow.models.scaling import standardise
 
 _LARGEST_LOG_RISK = 300.0
@@ -129,7 +129,7 @@ def fit_cox(
     scaling, standard = standardise(x.take(sets.subject, axis=1), sets.weights, blocks, penalty == "none")
     likelihood, ridge = PartialLikelihood(sets, standard), np.eye(len(scaling.kept))
     start = scaling.to_standard(like.slopes[:, 0]) if like else np.zeros(len(ridge))
-    found = maximise(likelihood.derivatives, start, ridge, inherit(penalty, like))
+    found = maximise(likelihood.derivatives, start, ridge, penalty, like)
     if found is None:
         return CoxEstimate(None, sets.ticks, sets.events, at_risk, np.zeros(len(at_risk)))
     params, strength = found

@@ -34,9 +34,7 @@ class Schedule:
         return cls.sorted(np.concatenate(ticks), edge, np.concatenate(sizes), np.concatenate(times), once)
 
     @classmethod
-    def sorted(
-        cls, tick: np.ndarray, edge: np.ndarray, size: np.ndarray, time: np.ndarray, once: bool
-    ) -> "Schedule":
+    def sorted(cls, tick: np.ndarray, edge: np.ndarray, size: np.ndarray, time: np.ndarray, once: bool) -> "Schedule":
         order = np.argsort(tick, kind="stable")
         new = np.diff(tick[order], prepend=-1) > 0
         return cls(np.cumsum(new) - 1, edge[order], size[order], time[order][new], once)
@@ -44,7 +42,9 @@ class Schedule:
     def between(self, start: float, stop: float) -> "Schedule":
         low, high = np.searchsorted(self.times, [start, stop], "right")
         jumps = slice(self.bounds[low], self.bounds[high])
-        return Schedule(self.step[jumps] - low, self.edge[jumps], self.size[jumps], self.times[low:high], self.move_once)
+        return Schedule(
+            self.step[jumps] - low, self.edge[jumps], self.size[jumps], self.times[low:high], self.move_once
+        )
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -73,7 +73,9 @@ def propagate(
         states = _by_matrices(schedule, ends, start, risk, stops, horizons if integrate else None)
     else:
         parts = (np.array_split(a, -(-people // _PEOPLE_PER_PASS), axis=1) for a in (start, risk))
-        states = np.concatenate([_by_steps(schedule, ends, *part, stops) for part in zip(*parts, strict=True)], -1)[None]
+        states = np.concatenate([_by_steps(schedule, ends, *part, stops) for part in zip(*parts, strict=True)], -1)[
+            None
+        ]
     result = np.zeros((len(states), len(horizons), len(process.outcomes), people))
     for position, state in enumerate(reachable):
         result[:, :, process.outcome_of[state]] += states[:, :, position]

@@ -13,6 +13,7 @@ Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 Penalty = float | str  # a strength, "auto" or "none"
 
 _LAST_STEP = 2e-5  # convergence is quadratic, so about the square of this is left
+_LAST_STEP_OF_A_REPLICATE = 5e-3  # leaves far less than the bootstrap's own Monte Carlo error
 _NO_INFORMATION = 1e-7  # in standardised units; an estimate on its way to infinity passes below it
 _MAX_ITERATIONS = 60
 _LOG_STRENGTHS = np.linspace(np.log(1e-2), np.log(1e6), 75)
@@ -37,19 +38,17 @@ class Regression:
         return self.slopes.T @ centred(x, self.centre) + self.intercepts[:, None]
 
 
-def inherit(penalty: Penalty, like: Regression | None) -> Penalty:
-    """A bootstrap replicate keeps the strength that the full data chose."""
-    return like.strength if penalty == "auto" and like and like.strength else penalty
-
-
 def maximise(
-    derivatives: Derivatives, start: np.ndarray, ridge: np.ndarray, penalty: Penalty
+    derivatives: Derivatives, start: np.ndarray, ridge: np.ndarray, penalty: Penalty, like: Regression | None = None
 ) -> tuple[np.ndarray, float] | None:
     """The maximum of log-likelihood - strength/2 * params' ridge params, and the strength.
 
-    None when there is no penalty and the maximum does not exist.
+    None when there is no penalty and the maximum does not exist. A bootstrap replicate gives the full
+    data's fit as `like`, and keeps the strength that it chose.
     """
-    params = start
+    params, last_step = start, _LAST_STEP_OF_A_REPLICATE if like else _LAST_STEP
+    if penalty == "auto" and like and like.strength:
+        penalty = like.strength
     choosing = penalty == "auto" and bool(ridge.any())
     strength = 0.0 if isinstance(penalty, str) else penalty
     if not len(params):
@@ -64,7 +63,7 @@ def maximise(
         pull = strength * ridge
         step = np.linalg.solve(information + pull, gradient - pull @ params)
         size = np.abs(step).max()
-        if size < _LAST_STEP and not choosing:
+        if size < last_step and not choosing:
             return params + step, strength
         floor = value - params @ pull @ params / 2 - 1e-11 * abs(value)
         step *= min(1, 5 / max(size, 1))

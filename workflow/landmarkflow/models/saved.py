@@ -119,7 +119,7 @@ class SavedModel:
         outside = np.full(len(people), "", object)
         for name, bounds in model.ranges.items():
             if bounds is not None:
-                values, slack = numbers(parse_condition(f"`{name}`").tree, people), 1e-9 * max(map(abs, bounds))
+                values, slack = (numbers(parse_condition(f"`{name}`").tree, people), 1e-9 * max(map(abs, bounds)))
                 beyond = (values < bounds[0] - slack) | (values > bounds[1] + slack)
                 outside[beyond] += np.where(outside[beyond] == "", name, f", {name}")
         for target in self.targets:

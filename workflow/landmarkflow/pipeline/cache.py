@@ -106,5 +106,5 @@ def write_json(value: object, path: Path) -> None:
 def read_json(path: Path, default: Any) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except (OSError, ValueError):
         return default

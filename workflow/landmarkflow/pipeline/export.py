@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from landmarkflow.models.saved import Block
@@ -26,10 +28,14 @@ def as_text(value: object) -> object:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    risky = {name: {v: as_text(v) for v in table[name].dropna().unique() if as_text(v) != v} for name in texts}
-    safe = table.assign(**{name: table[name].replace(changes) for name, changes in risky.items() if changes})
-    safe.to_csv(path, index=False, float_format="%.15g", lineterminator="\n")
+    columns = {name: pa.array(table[name], from_pandas=True) for name in table}
+    for name, column in columns.items():
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            distinct = pc.unique(column)
+            safe = pa.array([as_text(value) or None for value in distinct.to_pylist()], pa.string())
+            columns[name] = safe.take(pc.index_in(column, distinct))
+    with path.open("wb") as file:
+        pyarrow.csv.write_csv(pa.table(columns), file)
 
 
 def read_csv(path: Path) -> pd.DataFrame:
@@ -39,7 +45,19 @@ def read_csv(path: Path) -> pd.DataFrame:
     return table.assign(**{name: table[name].str.removeprefix("'") for name in texts})
 
 
-_NAMES = ["model", "model_a", "model_b", "member", "profile", "scenario", "id", "origin", "outcome", "baseline", "covers"]
+_NAMES = [
+    "model",
+    "model_a",
+    "model_b",
+    "member",
+    "profile",
+    "scenario",
+    "id",
+    "origin",
+    "outcome",
+    "baseline",
+    "covers",
+]
 _NAMES += ["from", "to", "destination", "state", "ends_in", "variable", "level", "term"]
 
 

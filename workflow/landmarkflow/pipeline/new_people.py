@@ -56,7 +56,11 @@ class NewPredictions:
             partial.unlink(missing_ok=True)
         lines = [f"Wrote {self.written:,} rows to {output}."]
         if self.left_out:
-            lines.append(f"{self.left_out:,} rows are left out: not estimable (see support.csv), or outside a model's population.")
+            lines.append(
+                f"{self.left_out:,} rows are left out: not estimable (see support.csv), or outside a model's population."
+            )
         if self.outside_range:
-            lines.append(f"{self.outside_range:,} input rows have values outside the training range; see `outside_range`.")
+            lines.append(
+                f"{self.outside_range:,} input rows have values outside the training range; see `outside_range`."
+            )
         return "\n".join(lines)

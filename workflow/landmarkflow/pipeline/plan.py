@@ -71,7 +71,11 @@ def reason(job: Job, earlier: Job | None, jobs: dict[str, Job]) -> str:
     if earlier.key == job.key:
         return "not in the cache"
     causes = [f"{part} changed" for part in job.software if job.software[part] != earlier.software.get(part)]
-    causes += [f"{name} changed" for name in job.settings | earlier.settings if job.settings.get(name) != earlier.settings.get(name)]
+    causes += [
+        f"{name} changed"
+        for name in job.settings | earlier.settings
+        if job.settings.get(name) != earlier.settings.get(name)
+    ]
     if causes:
         return ", ".join(causes)
     changed = [address for role, address in job.inputs.items() if earlier.inputs.get(role) != address]

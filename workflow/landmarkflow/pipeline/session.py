@@ -105,7 +105,10 @@ class Session:
 
     def explain(self) -> str:
         lines = [f"Would compute {len(self.missing)} steps and reuse {len(self.plan.jobs) - len(self.missing)}."]
-        lines += [f"  {job.label}: {reason(job, self.earlier.get(job.label), self.plan.jobs)}" for job in self.missing.values()]
+        lines += [
+            f"  {job.label}: {reason(job, self.earlier.get(job.label), self.plan.jobs)}"
+            for job in self.missing.values()
+        ]
         if self.undecided and self.earlier:
             lines.append("Where a cohort turns out to hold the same people as before, its fits will be reused.")
         return "\n".join(lines)
@@ -122,7 +125,11 @@ class Session:
         total = len({*self.seconds, *self.missing})
         if sys.stdout.isatty():
             bar = "#" * (20 * done // total)
-            print(f"\r\033[K[{bar:<20}] {done}/{total} {job.label}"[: shutil.get_terminal_size().columns + 3], end="", flush=True)
+            print(
+                f"\r\033[K[{bar:<20}] {done}/{total} {job.label}"[: shutil.get_terminal_size().columns + 3],
+                end="",
+                flush=True,
+            )
         elif job.stage in ("ingest", "score", "report", *_FITTING_STAGES):
             print(f"[{done}/{total}] {job.label}", flush=True)
 
@@ -134,13 +141,17 @@ class Session:
         for name, place in self.plan.published.items():
             source = self.cache.root / place
             if name in _FOLDER_FILES:
-                files |= {name + path.name: path for path in sorted(source.iterdir()) if path.suffix in _FOLDER_FILES[name]}
+                files |= {
+                    name + path.name: path for path in sorted(source.iterdir()) if path.suffix in _FOLDER_FILES[name]
+                }
             else:
                 files[name] = source
         Publication(self.results).publish(files, self.cache.partial / "copy")
         computed = [job for key, job in self.plan.jobs.items() if key in self.absent]
         record = {
-            "computed": [{"stage": job.stage, "label": job.label, "seconds": self.seconds.get(job.key)} for job in computed],
+            "computed": [
+                {"stage": job.stage, "label": job.label, "seconds": self.seconds.get(job.key)} for job in computed
+            ],
             "addresses": [job.address for job in self.plan.jobs.values()],
         }
         write_json(record, self.cache.root / "last-run.json")

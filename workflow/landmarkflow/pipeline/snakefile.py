@@ -165,7 +165,13 @@ def launch(session: Session, cores: int, slurm: bool, arguments: Sequence[str]) 
         *("--snakefile", str(WORKFLOW / "Snakefile"), "--workflow-profile", str(WORKFLOW / "profiles" / "default")),
         *(() if dry else ("--directory", str(session.results))),  # keeps .snakemake out of the user's folder
         # Snakemake reads these values as YAML, of which JSON's quoting is a part.
-        *("--config", *(f"{k}={json.dumps(str(v), ensure_ascii=False)}" for k, v in ((kind, session.file), ("results", session.results)))),
+        *(
+            "--config",
+            *(
+                f"{k}={json.dumps(str(v), ensure_ascii=False)}"
+                for k, v in ((kind, session.file), ("results", session.results))
+            ),
+        ),
         *(("--profile", str(WORKFLOW / "profiles" / "slurm"), "--local-cores") if slurm else ("--cores",)),
         str(cores),
         *arguments,

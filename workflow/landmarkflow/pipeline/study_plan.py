@@ -14,7 +14,7 @@ from landmarkflow.study.schema import Study
 from landmarkflow.study.sources import PACKAGED, Data, TableSource
 from landmarkflow.study.targets import OCCUPATION
 
-REPLICATES_PER_SHARD = 50
+REPLICATES_PER_SHARD = 100
 STUDY, EXTERNAL = "study", "external"
 _FILE_KEYS = ("path", "catalog")
 
@@ -120,7 +120,9 @@ class StudyPlanner:
                 files[settings[key]] = locate(path, self.study_file)
         return settings
 
-    def _read(self, stage: str, label: str, inputs: dict[str, Job], settings: dict[str, Any], files: dict[str, str]) -> Job:
+    def _read(
+        self, stage: str, label: str, inputs: dict[str, Job], settings: dict[str, Any], files: dict[str, str]
+    ) -> Job:
         paths = [Path(path) for path in files.values() if not path.startswith(PACKAGED)]
         size = sum(path.stat().st_size * (1 if path.suffix in (".csv", ".tsv") else 5) for path in paths) / 1e6
         return self.plan.add(stage, label, inputs, settings, megabytes=size, context=files)
@@ -198,7 +200,9 @@ class StudyPlanner:
 
     def _fit(self, site: Site, name: str, target: str) -> Job:
         what, inputs, settings = self._fit_slice(site, name, target)
-        fit = self.plan.add("fit", f"{site.label}: fit {what}", inputs, settings | {"folds": self.folds}, passes=self._fits)
+        fit = self.plan.add(
+            "fit", f"{site.label}: fit {what}", inputs, settings | {"folds": self.folds}, passes=self._fits
+        )
         if isinstance(self.study.models.get(name), Cox):
             inputs = {"cohort": site.cohort, "fit": fit}
             tests = self.plan.add("assumptions", f"{site.label}: assumptions of {name}", inputs, {"model": name})
@@ -212,7 +216,13 @@ class StudyPlanner:
             self.plan.published[f"{folder}part-{count:05}.parquet"] = place
 
     def _predictions(
-        self, site: Site, trained: Site, target: str, fits: dict[str, Job], datasets: dict[str, Job], internal: dict[str, Job]
+        self,
+        site: Site,
+        trained: Site,
+        target: str,
+        fits: dict[str, Job],
+        datasets: dict[str, Job],
+        internal: dict[str, Job],
     ) -> dict[str, Job]:
         """For `site`, from models fitted at `trained`. `internal` are the same models' predictions there."""
         study, plan, found = self.study, self.plan, {}
@@ -220,7 +230,9 @@ class StudyPlanner:
 
         def add(stage: str, name: str, inputs: dict[str, Job], **settings: Any) -> None:
             label = f"{site.label}: predictions of {name}{_of(target)}"
-            found[name] = plan.add(stage, label, base | inputs, {"model": name, **self._question(target), **settings}, passes=2)
+            found[name] = plan.add(
+                stage, label, base | inputs, {"model": name, **self._question(target), **settings}, passes=2
+            )
 
         for name, fit in fits.items():
             if site.role == STUDY:
@@ -242,10 +254,15 @@ class StudyPlanner:
                 if target == (model.estimand.target if model.estimand.target in study.targets else study.targets[0]):
                     files: dict[str, str] = {}
                     source = self._by_content(model, files)
-                    rows = self._read("read_imported", f"file of {name}", {"dataset": datasets[site.role]}, {"source": source}, files)
+                    rows = self._read(
+                        "read_imported", f"file of {name}", {"dataset": datasets[site.role]}, {"source": source}, files
+                    )
                     found[name] = plan.add(
-                        "imported", f"{site.label}: predictions of {name}", base | {"rows": rows},
-                        {"model": name, **self._question(target), "source": source}, context=files,
+                        "imported",
+                        f"{site.label}: predictions of {name}",
+                        base | {"rows": rows},
+                        {"model": name, **self._question(target), "source": source},
+                        context=files,
                     )
         for job in found.values():
             self._publish_part("predictions", job)
@@ -269,7 +286,9 @@ class StudyPlanner:
         self._tabulate(plan.add("diagnose", f"{site.label}: calibration and support{_of(target)}", inputs, settings))
         return alignment
 
-    def _trajectories(self, site: Site, target: str, fits: dict[str, Job], profiles: Job, inputs: dict[str, Job]) -> None:
+    def _trajectories(
+        self, site: Site, target: str, fits: dict[str, Job], profiles: Job, inputs: dict[str, Job]
+    ) -> None:
         study, plan, total = self.study, self.plan, self.study.bootstrap.replicates
         inputs = {"profiles": profiles, "outcomes": site.outcomes[target], **inputs}
         for name, fit in fits.items():
@@ -283,7 +302,9 @@ class StudyPlanner:
                 sources[f"{name}{_of(target)}, replicates {first + 1}-{stop}"] = refits
             for index, (about, source) in enumerate(sources.items()):
                 own = {"fit": source, "profiles": profiles}
-                traced = plan.add("trace", f"{site.label}: curves of {about}", own, self._question(target), passes=source.passes)
+                traced = plan.add(
+                    "trace", f"{site.label}: curves of {about}", own, self._question(target), passes=source.passes
+                )
                 inputs[f"trace {name} {index}"] = traced
             inputs[f"fit {name}"] = fit
         settings = self._question(target) | {"models": study.model_names, "variables": study.variables}

@@ -39,7 +39,9 @@ class Workers:
     def start(self) -> subprocess.Popen[str]:
         command = python_command("landmarkflow.pipeline.worker", "serve")
         pipe = subprocess.PIPE
-        self.started.append(worker := subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | _ENVIRONMENT))
+        self.started.append(
+            worker := subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | _ENVIRONMENT)
+        )
         return worker
 
     def warm(self, count: int) -> None:

@@ -12,7 +12,13 @@ Spec = dict[str, Any]  # Vega-Lite, without data
 CONFIG: Spec = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
-    "axis": {"labelFontSize": 11, "titleFontSize": 11, "titleFontWeight": "normal", "gridColor": "#eeeeee", "labelLimit": 170},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 11,
+        "titleFontWeight": "normal",
+        "gridColor": "#eeeeee",
+        "labelLimit": 170,
+    },
     "axisQuantitative": {"tickCount": 5},
     "legend": {"orient": "bottom", "title": None},
     "point": {"filled": True, "size": 55, "opacity": 1},
@@ -45,7 +51,16 @@ class Exhibit:
         """Only the columns in use, with selectors and panels as text."""
         specs = str(self.spec)
         named = [*self.selectors, *filter(None, [self.panel])]
-        rows = self.data[[c for c in self.data if c in (*named, *self.columns) or f"'{c}'" in specs or f"datum.{c}" in specs or f"{{{c}}}" in self.caption + specs]]
+        rows = self.data[
+            [
+                c
+                for c in self.data
+                if c in (*named, *self.columns)
+                or f"'{c}'" in specs
+                or f"datum.{c}" in specs
+                or f"{{{c}}}" in self.caption + specs
+            ]
+        ]
         numeric = [name for name in named if pd.api.types.is_numeric_dtype(rows[name])]
         return rows.assign(**{name: as_text(rows[name]) for name in numeric})
 
@@ -70,12 +85,16 @@ def colour(column: str, colours: dict[str, str]) -> Spec:
 
 def layer(mark: str, where: str = "", style: Spec | None = None, **encoding: Spec) -> Spec:
     """`where` is a Vega expression. It never holds a user's text."""
-    return {"mark": {"type": mark, **(style or {})}, "encoding": encoding} | ({"transform": [{"filter": where}]} if where else {})
+    return {"mark": {"type": mark, **(style or {})}, "encoding": encoding} | (
+        {"transform": [{"filter": where}]} if where else {}
+    )
 
 
 def guide(**encoding: Spec) -> Spec:
     """A dashed line for comparison, drawn once."""
-    return {"data": {"values": [{}]}} | layer("rule", style={"color": "#888888", "strokeDash": [4, 3], "tooltip": None}, **encoding)
+    return {"data": {"values": [{}]}} | layer(
+        "rule", style={"color": "#888888", "strokeDash": [4, 3], "tooltip": None}, **encoding
+    )
 
 
 def chart(*layers: Spec, height: int | Spec = 190, **options: Any) -> Spec:

@@ -21,11 +21,15 @@ def draw(results: Results) -> Iterator[tuple[str, bytes]]:
     for exhibit in (exhibit for exhibits in sections(results).values() for exhibit in exhibits if exhibit.spec):
         split = [name for name in exhibit.selectors if name in _ONE_FILE_EACH]
         for values, rows in exhibit.rows.groupby(split, sort=False) if split else [((), exhibit.rows)]:
-            name = re.sub(r"[^\w.]+", "-", "-".join([exhibit.name, *(value[:60] for value in values)]), flags=re.ASCII).lower()
+            name = re.sub(
+                r"[^\w.]+", "-", "-".join([exhibit.name, *(value[:60] for value in values)]), flags=re.ASCII
+            ).lower()
             while name in used:
                 name += "_"
             used.add(name)
-            svg = vl_convert.vegalite_to_svg(_standalone(exhibit, _defaults(exhibit, rows, results)), allowed_base_urls=[])
+            svg = vl_convert.vegalite_to_svg(
+                _standalone(exhibit, _defaults(exhibit, rows, results)), allowed_base_urls=[]
+            )
             for kind in results.study["report"]["figures"]:
                 yield f"{name}.{kind}", svg.encode() if kind == "svg" else vl_convert.svg_to_pdf(svg)
 
@@ -48,7 +52,17 @@ def _standalone(exhibit: Exhibit, rows: pd.DataFrame) -> Spec:
     spec = spec | json.loads(json.dumps(next(iter(exhibit.specs.values()))), object_hook=named)
     if exhibit.panel:
         header = {"title": None, "labelFontWeight": "bold", "labelFontSize": 12}
-        facet = {"field": exhibit.panel, "type": "nominal", "sort": list(rows[exhibit.panel].unique()), "header": header}
+        facet = {
+            "field": exhibit.panel,
+            "type": "nominal",
+            "sort": list(rows[exhibit.panel].unique()),
+            "header": header,
+        }
         spec = {"facet": facet, "columns": 3, "spec": spec, "resolve": {"scale": {"x": "independent"}}}
-    title = {"text": exhibit.title, "subtitle": textwrap.wrap(fill(exhibit.caption), 100), "anchor": "start", "offset": 12}
+    title = {
+        "text": exhibit.title,
+        "subtitle": textwrap.wrap(fill(exhibit.caption), 100),
+        "anchor": "start",
+        "offset": 12,
+    }
     return spec | {"title": title, "config": CONFIG, "data": {"values": json.loads(rows.to_json(orient="records"))}}

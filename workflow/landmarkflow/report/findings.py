@@ -8,7 +8,7 @@ import pandas as pd
 
 from landmarkflow.errors import first_few
 from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS, NOT_COMPARABLE
-from landmarkflow.models.base import NOT_ESTIMABLE, WEAK
+from landmarkflow.models.base import WEAK
 from landmarkflow.report.results import Results, listing, texts
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import describe
@@ -75,17 +75,28 @@ def _places(rows: pd.DataFrame) -> str:
 
 
 def cautions(results: Results) -> Iterator[str]:
-    misaligned = results["alignment"].query("status != @ALIGNED and model_a in @results.routes and model_b in @results.routes")
+    misaligned = results["alignment"].query(
+        "status != @ALIGNED and model_a in @results.routes and model_b in @results.routes"
+    )
     for row in misaligned.drop_duplicates(["model_a", "model_b", "dimension"]).to_dict("records"):
         yield f"{'The estimands differ' if row['status'] == DIFFERS else 'Not comparable'}. {row['detail']}"
     sizes = results.included.groupby("landmark")["subjects"].sum()
     if (sizes == 0).any():
         yield f"Nobody is in the cohort at landmark {listing(texts(sizes.index[sizes == 0]))}."
-    lost = results["cohort"].query("cohort == 'study' and reason.str.startswith('missing')").groupby("landmark")["subjects"].sum()
+    lost = (
+        results["cohort"]
+        .query("cohort == 'study' and reason.str.startswith('missing')")
+        .groupby("landmark")["subjects"]
+        .sum()
+    )
     if (share := (lost / (lost + sizes)).max()) > _MANY_MISSING:
         yield f"Up to {share:.0%} of a cohort is left out for a missing predictor; `missing: impute` keeps them."
     support = results["support"].query("subjects > 0 and model in @results.routes")
-    for reason, rows in support.query("status == @NOT_ESTIMABLE").groupby(support["reason"].str.partition(":")[0], sort=False) if len(support) else ():
+    for reason, rows in (
+        support.query("status == @NOT_ESTIMABLE").groupby(support["reason"].str.partition(":")[0], sort=False)
+        if len(support)
+        else ()
+    ):
         yield f"No estimate for {_places(rows)} ({listing(rows['model'].unique())}): {reason}."
     if weak := int((support["status"] == WEAK).sum()):
         yield f"{weak} of {len(support)} cells have weak support, such as few subjects or events; see Checks."
@@ -98,11 +109,15 @@ def cautions(results: Results) -> Iterator[str]:
         )
     if "assumptions" in results.tables:
         for model, rows in results["assumptions"].query("status == 'violated'").groupby("model", sort=False):
-            edges, checks = first_few(rows["from"] + "\u2192" + rows["to"], 4), rows["check"].str.replace("_", " ")
+            edges, checks = (first_few(rows["from"] + "\u2192" + rows["to"], 4), rows["check"].str.replace("_", " "))
             yield f"The data contradict an assumption of {model} ({listing(checks.unique())}) on {edges}; see Checks."
     if (failed := results["trajectories"]["failed"].max()) > 0:
         yield f"Up to {failed:.0f} of {results.study['bootstrap']['replicates']} bootstrap replicates failed in a cell."
-    yield from (note for note in results["data_notes"]["note"] if "max_gap" in note or "ambiguous" in note or "closing row" in note)
+    yield from (
+        note
+        for note in results["data_notes"]["note"]
+        if "max_gap" in note or "ambiguous" in note or "closing row" in note
+    )
 
 
 def summary(results: Results) -> str:

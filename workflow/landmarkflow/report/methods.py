@@ -39,18 +39,28 @@ def _model(name: str, model: dict[str, Any], study: dict[str, Any]) -> str:
 
 
 def methods_paragraph(results: Results, version: str | None) -> str:
-    study, validation, replicates = results.study, results.study["validation"], results.study["bootstrap"]["replicates"]
+    study, validation, replicates = (
+        results.study,
+        results.study["validation"],
+        results.study["bootstrap"]["replicates"],
+    )
     if validation["by"]:
         folds = f"predicting each value of {validation['by']} from the {'earlier' if validation['forward'] else 'other'} ones"
     else:
-        folds = f"{validation['folds']}-fold cross-validation" + f" repeated {validation['repeats']} times" * (validation["repeats"] > 1)
+        folds = f"{validation['folds']}-fold cross-validation" + f" repeated {validation['repeats']} times" * (
+            validation["repeats"] > 1
+        )
     censoring = study["censoring"]["predictors"]
     sentences = [
         f"At landmarks {listing(texts(study['landmarks']))} ({results.unit}) we took everyone followed in a transient state"
         + f" with {study['population']}" * bool(study["population"])
         + f", and predicted {listing(map(describe, study['targets']))}, at horizons of {listing(texts(study['horizons']))} {results.unit}.",
         "Covariates took their last value at or before the landmark; "
-        + ("missing values were set to the training mean, with indicators." if study["missing"] == "impute" else "subjects missing a predictor were left out."),
+        + (
+            "missing values were set to the training mean, with indicators."
+            if study["missing"] == "impute"
+            else "subjects missing a predictor were left out."
+        ),
         *(_model(name, model, study) for name, model in study["models"].items()),
         "The reference was the landmark Aalen-Johansen estimator within each origin.",
         "Known outcomes were weighted by the inverse probability of remaining in follow-up, from "
@@ -60,7 +70,8 @@ def methods_paragraph(results: Results, version: str | None) -> str:
         + ", and in an external cohort" * bool(validation["external"])
         + ", with 95% intervals from influence functions that take the fitted models and weights as fixed.",
         "Verdicts use the paired Brier difference over all origins and outcomes, averaged over horizons, at the 5% level after Holm's adjustment.",
-        f"Trajectories have pointwise percentile intervals from {replicates} subject-level bootstrap replicates." * bool(replicates),
+        f"Trajectories have pointwise percentile intervals from {replicates} subject-level bootstrap replicates."
+        * bool(replicates),
         f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}.",
     ]
     return " ".join(filter(None, sentences))

@@ -37,8 +37,13 @@ def _column(values: pd.Series) -> Any:
 
 def _packed(exhibit: Exhibit) -> str:
     """Compressed and in base 64, which also keeps users' text from being read as markup."""
-    shown = {key: getattr(exhibit, key) for key in ("caption", "selectors", "columns", "specs", "panel", "legend_column")}
-    content = shown | {"legend": list(exhibit.legend.items()), "data": [[name, _column(c)] for name, c in exhibit.rows.items()]}
+    shown = {
+        key: getattr(exhibit, key) for key in ("caption", "selectors", "columns", "specs", "panel", "legend_column")
+    }
+    content = shown | {
+        "legend": list(exhibit.legend.items()),
+        "data": [[name, _column(c)] for name, c in exhibit.rows.items()],
+    }
     return base64.b64encode(gzip.compress(json.dumps(content, separators=(",", ":")).encode(), 5, mtime=0)).decode()
 
 
@@ -50,8 +55,13 @@ def render(results: Results, provenance: dict[str, Any], scripts: str) -> str:
     while sum(map(len, packed.values())) > _DATA_BUDGET:  # the largest give way to a link to their table
         del packed[max(packed, key=lambda name: len(packed[name]))]
     choices = results.choices
-    ordered = choices | {"landmark": texts(results.study["landmarks"]), "origin": [*(s for s in results.graph.states if s in choices["origin"]), "all"]}
-    environment = Environment(loader=FileSystemLoader(_FOLDER), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    ordered = choices | {
+        "landmark": texts(results.study["landmarks"]),
+        "origin": [*(s for s in results.graph.states if s in choices["origin"]), "all"],
+    }
+    environment = Environment(
+        loader=FileSystemLoader(_FOLDER), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
     return environment.get_template("page.html").render(
         title=results.study["title"] or "Landmark study",
         question=findings.question(results),

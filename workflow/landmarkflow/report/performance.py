@@ -9,7 +9,11 @@ from landmarkflow.report.results import GREY, Results
 
 CELL = ["target", "landmark", "origin", "horizon"]
 IN_CELL = "From {origin} at landmark {landmark}, horizon {horizon} ({target})"
-_METRICS = {"brier": "Brier score (lower is better)", "scaled_brier": "Scaled Brier (higher is better)", "auc": "AUC (higher is better)"}
+_METRICS = {
+    "brier": "Brier score (lower is better)",
+    "scaled_brier": "Scaled Brier (higher is better)",
+    "auc": "AUC (higher is better)",
+}
 _UPPER = {"field": "upper"}
 _FREE = {"zero": False, "padding": 6}
 _DIAGONAL = {"color": "#aaaaaa", "tooltip": None}
@@ -17,7 +21,9 @@ _DIAGONAL = {"color": "#aaaaaa", "tooltip": None}
 
 def _judged(table: pd.DataFrame) -> pd.DataFrame:
     """Held-out rows first, so that they are what the page opens with."""
-    return table.sort_values("evaluation", key=lambda e: e.map({"held_out": 0, "external": 1, "apparent": 2}), kind="stable")
+    return table.sort_values(
+        "evaluation", key=lambda e: e.map({"held_out": 0, "external": 1, "apparent": 2}), kind="stable"
+    )
 
 
 def _with_pair(table: pd.DataFrame, results: Results) -> pd.DataFrame:
@@ -41,7 +47,13 @@ def side_by_side(results: Results) -> list[Exhibit]:
         [*CELL, "evaluation"],
         ["outcome", "model", "mean", "p10", "p90", "observed"],
         chart(
-            layer("rule", style={"strokeWidth": 5, "opacity": 0.45}, x=number("p10", **probability), x2={"field": "p90"}, **model),
+            layer(
+                "rule",
+                style={"strokeWidth": 5, "opacity": 0.45},
+                x=number("p10", **probability),
+                x2={"field": "p90"},
+                **model,
+            ),
             layer("rule", style={"strokeDash": [4, 3]}, x=number("observed", **probability)),
             layer("point", x=number("mean", **probability), **model),
             height={"step": 20},
@@ -69,11 +81,18 @@ def side_by_side(results: Results) -> list[Exhibit]:
 
 
 def score_differences(results: Results) -> list[Exhibit]:
-    rows = _with_pair(_judged(results["comparison"].query("outcome == 'all' and origin == 'all'").dropna(subset="horizon")), results)
+    rows = _with_pair(
+        _judged(results["comparison"].query("outcome == 'all' and origin == 'all'").dropna(subset="horizon")), results
+    )
     selectors = ["target", "evaluation", "metric", "pair"]
     extent = rows.groupby(selectors)
-    rows = rows.assign(low=extent["lower"].transform("min"), high=extent["upper"].transform("max"), at=as_text(rows["horizon"]))
-    horizon, title = category("at", f"Horizon ({results.unit})", axis={"labelAngle": 0, "labelOverlap": True}), "Difference"
+    rows = rows.assign(
+        low=extent["lower"].transform("min"), high=extent["upper"].transform("max"), at=as_text(rows["horizon"])
+    )
+    horizon, title = (
+        category("at", f"Horizon ({results.unit})", axis={"labelAngle": 0, "labelOverlap": True}),
+        "Difference",
+    )
     return [
         Exhibit(
             "differences",
@@ -84,7 +103,9 @@ def score_differences(results: Results) -> list[Exhibit]:
             selectors,
             ["place", "at", "difference", "lower", "upper", "verdict", "covers"],
             chart(
-                layer("rule", style={"opacity": 0, "tooltip": None}, y=number("low", title), y2={"field": "high"}),  # one scale for all panels
+                layer(
+                    "rule", style={"opacity": 0, "tooltip": None}, y=number("low", title), y2={"field": "high"}
+                ),  # one scale for all panels
                 guide(y={"datum": 0}),
                 layer("rule", x=horizon, y=number("lower", title), y2=_UPPER),
                 layer("point", style={"color": "#222222"}, x=horizon, y=number("difference", title)),
@@ -97,10 +118,21 @@ def score_differences(results: Results) -> list[Exhibit]:
 
 def calibration(results: Results) -> list[Exhibit]:
     colours, selectors = results.model_colours, [*CELL, "evaluation", "outcome"]
-    rows = _judged(pd.concat([results["calibration_groups"].assign(kind="risk group"), results["calibration_curves"].assign(kind="curve")]))
+    rows = _judged(
+        pd.concat(
+            [
+                results["calibration_groups"].assign(kind="risk group"),
+                results["calibration_curves"].assign(kind="curve"),
+            ]
+        )
+    )
     rows = rows.astype(dict.fromkeys(["predicted", "observed", "lower", "upper"], float))
-    rows["low"] = rows.assign(v=rows[["predicted", "observed", "lower"]].min(axis=1)).groupby(selectors)["v"].transform("min")
-    rows["high"] = rows.assign(v=rows[["predicted", "observed", "upper"]].max(axis=1)).groupby(selectors)["v"].transform("max")
+    rows["low"] = (
+        rows.assign(v=rows[["predicted", "observed", "lower"]].min(axis=1)).groupby(selectors)["v"].transform("min")
+    )
+    rows["high"] = (
+        rows.assign(v=rows[["predicted", "observed", "upper"]].max(axis=1)).groupby(selectors)["v"].transform("max")
+    )
     ink, group = colour("model", colours) | {"legend": None}, "datum.kind == 'risk group'"
 
     def at(x: str, y: str) -> dict:
@@ -125,15 +157,22 @@ def calibration(results: Results) -> list[Exhibit]:
     )
     measures = _judged(results["calibration"])
     shown = measures.assign(value=with_interval(measures, "estimate"))
-    shown = widen(shown, [*selectors, "model"], "metric", "value").rename(columns={"observed_expected": "observed / expected", "ici": "ICI"})
+    shown = widen(shown, [*selectors, "model"], "metric", "value").rename(
+        columns={"observed_expected": "observed / expected", "ici": "ICI"}
+    )
     caption = f"{IN_CELL}; outcome {{outcome}}, with 95% intervals. Ideal: a ratio of 1, a slope of 1, and an integrated calibration index (ICI) of 0."
     columns = [name for name in ("model", "observed / expected", "slope", "ICI") if name in shown]
-    return [plot, Exhibit("calibration_measures", "Calibration in numbers", caption, "calibration", shown, selectors, columns)]
+    return [
+        plot,
+        Exhibit("calibration_measures", "Calibration in numbers", caption, "calibration", shown, selectors, columns),
+    ]
 
 
 def with_interval(rows: pd.DataFrame, column: str, decimals: int = 3) -> list[str]:
     parts = ([f"{value:.{decimals}f}" for value in rows[name]] for name in (column, "lower", "upper"))
-    return [value if lower == "nan" else f"{value} ({lower} to {upper})" for value, lower, upper in zip(*parts, strict=True)]
+    return [
+        value if lower == "nan" else f"{value} ({lower} to {upper})" for value, lower, upper in zip(*parts, strict=True)
+    ]
 
 
 def widen(rows: pd.DataFrame, keys: list[str], names: str, values: str) -> pd.DataFrame:
@@ -148,7 +187,9 @@ def agreement(results: Results) -> list[Exhibit]:
     grid = _with_pair(results["agreement_grid"], results)
     selectors = [*CELL, "pair", "cohort"]
     grid = grid.assign(a_end=grid["probability_a"] + GRID_STEP, b_end=grid["probability_b"] + GRID_STEP)
-    reach = grid[["a_end", "b_end"]].max(axis=1).groupby([grid[key] for key in (*selectors, "outcome")]).transform("max")
+    reach = (
+        grid[["a_end", "b_end"]].max(axis=1).groupby([grid[key] for key in (*selectors, "outcome")]).transform("max")
+    )
     squares = Exhibit(
         "agreement",
         "One model's prediction against the other's",
@@ -158,11 +199,20 @@ def agreement(results: Results) -> list[Exhibit]:
         selectors,
         ["outcome", "probability_a", "probability_b", "subjects"],
         chart(
-            layer("rule", style=_DIAGONAL, x=number("zero", "{model_a}"), y=number("zero", "{model_b}"), x2={"field": "reach"}, y2={"field": "reach"}),
+            layer(
+                "rule",
+                style=_DIAGONAL,
+                x=number("zero", "{model_a}"),
+                y=number("zero", "{model_b}"),
+                x2={"field": "reach"},
+                y2={"field": "reach"},
+            ),
             layer(
                 "rect",
-                x=number("probability_a", "{model_a}"), x2={"field": "a_end"},
-                y=number("probability_b", "{model_b}"), y2={"field": "b_end"},
+                x=number("probability_a", "{model_a}"),
+                x2={"field": "a_end"},
+                y=number("probability_b", "{model_b}"),
+                y2={"field": "b_end"},
                 color=colour("outcome", results.outcome_colours) | {"legend": None},
                 opacity=number("subjects", scale={"type": "log", "range": [0.3, 1]}, legend=None),
             ),
@@ -180,11 +230,26 @@ def agreement(results: Results) -> list[Exhibit]:
         _with_pair(groups, results).assign(who=groups["variable"].astype("str") + ": " + groups["group"].astype("str")),
         selectors,
         ["who", "subjects", "mean_distance"],
-        chart(layer("bar", style={"color": GREY}, y=category("who"), x=number("mean_distance", "Mean distance")), height={"step": 20}),
+        chart(
+            layer("bar", style={"color": GREY}, y=category("who"), x=number("mean_distance", "Mean distance")),
+            height={"step": 20},
+        ),
     )
     sizes = _with_pair(results["agreement"], results)
     columns = ["outcome", "mean_difference", "mean_absolute", "p95_absolute", "largest_absolute"]
-    return [squares, Exhibit("agreement_sizes", "Size of the differences", f"{IN_CELL}, for {{pair}}.", "agreement", sizes, selectors, columns), where]
+    return [
+        squares,
+        Exhibit(
+            "agreement_sizes",
+            "Size of the differences",
+            f"{IN_CELL}, for {{pair}}.",
+            "agreement",
+            sizes,
+            selectors,
+            columns,
+        ),
+        where,
+    ]
 
 
 def discordance(results: Results) -> list[Exhibit]:
@@ -194,5 +259,24 @@ def discordance(results: Results) -> list[Exhibit]:
         "From {origin} at landmark {landmark}, horizon {horizon}. Leaving first for a state is not being in it at the horizon: "
         "the gap between their weighted probabilities is the share with the first exit only, less the share with occupation only."
     )
-    columns = ["destination", *KINDS[1:], KINDS[0], "unresolved", "p_first_exit", "p_occupation", "gap", "first exit is the same event as"]
-    return [Exhibit("discordance", "Histories on which the targets disagree", caption, "discordance", rows.assign(**{columns[-1]: same}), CELL[1:], columns)]
+    columns = [
+        "destination",
+        *KINDS[1:],
+        KINDS[0],
+        "unresolved",
+        "p_first_exit",
+        "p_occupation",
+        "gap",
+        "first exit is the same event as",
+    ]
+    return [
+        Exhibit(
+            "discordance",
+            "Histories on which the targets disagree",
+            caption,
+            "discordance",
+            rows.assign(**{columns[-1]: same}),
+            CELL[1:],
+            columns,
+        )
+    ]

@@ -41,9 +41,11 @@ def simulate(graph: StateGraph, scenario: Scenario, seed: int | list[int]) -> di
     risks = [_risk(law.effects, covariates, size) for law in laws]
     loss_risk = dropout.rate * _risk(dropout.effects, covariates, size)
     loss_by_state = np.array([dropout.by_state.get(name, 1.0) for name in graph.states])
-    shares = np.array([scenario.initial.get(name, 0.0) for name in graph.states] if scenario.initial else np.eye(len(graph.states))[0])
+    shares = np.array(
+        [scenario.initial.get(name, 0.0) for name in graph.states] if scenario.initial else np.eye(len(graph.states))[0]
+    )
 
-    who, time, state = np.arange(size), np.zeros(size), random.choice(len(shares), size, p=shares / shares.sum())
+    who, time, state = (np.arange(size), np.zeros(size), random.choice(len(shares), size, p=shares / shares.sum()))
     followed, rows = np.ones(size, bool), [(who, time, state)]
     while (going := np.isin(state, graph.transient) & (time < scenario.follow_up)).any():
         if len(rows) > limits.SIMULATED_STAYS:

@@ -53,7 +53,7 @@ def _fit(
         by_split = fit_splits(method, cohort, folds, splits if member else [WHOLE], target, horizons, censorings)
         if member:
             held_out[name] = cross_predict(by_split, cohort, folds, follow_up, target, horizons)
-        censoring, draws = censorings[WHOLE] if method.weighted else None, range(simulation.bootstrap.replicates)
+        censoring, draws = (censorings[WHOLE] if method.weighted else None, range(simulation.bootstrap.replicates))
         whole, seed = by_split[WHOLE], simulation.seed + replicate
         fits[name] = [whole, *refit(method, cohort, whole, censoring, target, horizons, seed, draws)]
     weights = {name: fixed_weights(blend) for name, blend in simulation.blends.items()}
@@ -101,7 +101,9 @@ def _judge(simulation: Simulation, scenario: Scenario, cohort: Cohort, target: s
                     keys = {"model": model, "origin": graph.states[origin], "horizon": horizon, "outcome": outcome}
                     yield keys | {"metric": metric, "value": value}
                     if outcome == ALL:
-                        overall.setdefault((model, metric), []).append((value, size if metric == "squared_error" else 1))
+                        overall.setdefault((model, metric), []).append(
+                            (value, size if metric == "squared_error" else 1)
+                        )
     for (model, metric), cells in overall.items():
         values, sizes = zip(*cells, strict=True)
         keys = {"model": model, "origin": ALL, "horizon": np.nan, "outcome": ALL, "metric": metric}

@@ -99,10 +99,7 @@ class Analysis(Section):
     seed: Annotated[Whole, Field(lt=2**63)] = 1
     states: Annotated[dict[Name, Names], Field(min_length=2, max_length=limits.STATES)]
     landmarks: Annotated[
-        list[Number],
-        Field(min_length=1, max_length=limits.LANDMARKS),
-        one_or_many(Number),
-        AfterValidator(_ascending),
+        list[Number], Field(min_length=1, max_length=limits.LANDMARKS), one_or_many(Number), AfterValidator(_ascending)
     ]
     horizons: Annotated[
         list[Positive],
@@ -111,9 +108,9 @@ class Analysis(Section):
         AfterValidator(_ascending),
     ]
     predictors: FormulaText = ""
-    targets: Annotated[
-        list[TargetName], Field(min_length=1), one_or_many(TargetName), AfterValidator(no_repeats)
-    ] = [OCCUPATION]
+    targets: Annotated[list[TargetName], Field(min_length=1), one_or_many(TargetName), AfterValidator(no_repeats)] = [
+        OCCUPATION
+    ]
     window: Positive | None = None
     population: ConditionText = ""
     missing: Literal["exclude", "impute"] = "exclude"

@@ -50,9 +50,7 @@ class CovariateSource(TableSource):
 
 class HistorySource(TableSource):
     codes: dict[Name, Name] = {}
-    since: Name | None = Field(
-        None, description="When the first state was entered: a column, a number, or `entry`."
-    )
+    since: Name | None = Field(None, description="When the first state was entered: a column, a number, or `entry`.")
     max_age: Positive | None = None
 
     @property

@@ -93,12 +93,7 @@ def _chain(
 
 
 def _order_instants(
-    order: np.ndarray,
-    subject: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    before: np.ndarray,
-    after: np.ndarray,
+    order: np.ndarray, subject: np.ndarray, start: np.ndarray, stop: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> None:
     """Rearrange `order` so that zero-length rows at one time chain from state to state."""
     lows, highs = (np.flatnonzero(edge(subject, start, stop)) for edge in (run_starts, run_ends))

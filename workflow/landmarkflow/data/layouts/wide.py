@@ -9,9 +9,7 @@ from landmarkflow.study.sources import Entered, Wide
 
 def read_wide(rows: Rows, source: Wide) -> Sightings:
     graph, audit, subject = rows.graph, rows.audit, rows.subject
-    audit.fault(
-        "a repeated subject", np.flatnonzero(np.bincount(subject) > 1), "The wide layout has one row for each."
-    )
+    audit.fault("a repeated subject", np.flatnonzero(np.bincount(subject) > 1), "The wide layout has one row for each.")
     # (state, row), in declared order, which is how ties are broken; infinite where never entered.
     entered = np.full((len(graph.states), len(subject)), np.inf)
     for name, columns in source.entered.items():

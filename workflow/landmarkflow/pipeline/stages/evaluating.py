@@ -63,7 +63,9 @@ def assumptions(task: Task) -> Stored:
     keys = {"model": task["model"], "landmark": task.cohort.landmark}
     keys["clock"] = "reset" if isinstance(fit, SemiMarkovFit) else "forward"
     hazards = (
-        pd.DataFrame(keys | {"from": states[a], "to": states[b], "time": own.times, "cumulative_hazard": np.cumsum(own.jumps)})
+        pd.DataFrame(
+            keys | {"from": states[a], "to": states[b], "time": own.times, "cumulative_hazard": np.cumsum(own.jumps)}
+        )
         for (a, b), own in zip(task.cohort.graph.edges, fit.hazards, strict=True)
         if own.regression
     )

@@ -11,12 +11,7 @@ from landmarkflow.evaluation.bootstrap import refit
 from landmarkflow.evaluation.folds import WHOLE, Split
 from landmarkflow.evaluation.imported import imported_predictions
 from landmarkflow.evaluation.imported import read_imported as read_rows
-from landmarkflow.evaluation.predictions import (
-    Predictions,
-    cross_predict,
-    fit_splits,
-    predict_external,
-)
+from landmarkflow.evaluation.predictions import Predictions, cross_predict, fit_splits, predict_external
 from landmarkflow.models.base import Fit
 from landmarkflow.models.censoring import CensoringModel
 from landmarkflow.models.saved import Block, LandmarkModel, SavedModel
@@ -90,7 +85,9 @@ def blend(task: Task) -> Stored:
     weights = {WHOLE: blending.fixed_weights(declared)}
     if declared.weights == "learned":
         inner = task.group("nested", "nested")
-        weights = blending.learn_weights(members, inner, task.cohort, task.folds, _censorings(task), task.read("outcomes"))
+        weights = blending.learn_weights(
+            members, inner, task.cohort, task.folds, _censorings(task), task.read("outcomes")
+        )
     rows = [(task["model"], task["target"], task.cohort.landmark, *item) for item in weights[WHOLE].items()]
     table = pd.DataFrame(rows, columns=["model", "target", "landmark", "member", "weight"])
     stored = _store(task, blending.blend_predictions(members, weights, task.cohort, task.folds))
@@ -106,7 +103,7 @@ def read_imported(task: Task) -> Stored:
 
 @stage
 def imported(task: Task) -> Stored:
-    source, follow_up = Imported.model_validate(task.with_paths(task["source"])), task.read("outcomes", "follow_up")
+    source, follow_up = (Imported.model_validate(task.with_paths(task["source"])), task.read("outcomes", "follow_up"))
     return _store(task, imported_predictions(source, task.read("rows"), task.cohort, follow_up, *task.question))
 
 

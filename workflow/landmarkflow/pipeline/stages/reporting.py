@@ -1,8 +1,12 @@
 """Stages that gather results: the tables, the page, the figures and a simulation's summary."""
 
+from contextlib import suppress
+
 import pandas as pd
+from platformdirs import user_cache_path
 
 from landmarkflow.evaluation.scores import ALL, adjust_headlines
+from landmarkflow.pipeline.cache import read_json, write_json
 from landmarkflow.pipeline.export import write_csv
 from landmarkflow.pipeline.stages.task import Stored, Task, stage
 from landmarkflow.report import figures as figure_files
@@ -36,7 +40,14 @@ def tables(task: Task) -> Stored:
 
 @stage
 def scripts(task: Task) -> Stored:
-    (task.folder / "scripts.js").write_text(page.chart_scripts(), "utf-8")
+    """The bundle takes two seconds to build and is the same for every study, so the user's cache keeps it too."""
+    shared = user_cache_path("landmarkflow") / f"scripts-{task.job.software['libraries']['vl-convert-python']}.json"
+    if not (bundle := read_json(shared, "")):
+        bundle = page.chart_scripts()
+        with suppress(OSError):
+            shared.parent.mkdir(parents=True, exist_ok=True)
+            write_json(bundle, shared)
+    (task.folder / "scripts.js").write_text(bundle, "utf-8")
     return {}
 
 
@@ -70,7 +81,10 @@ def summarise(task: Task) -> Stored:
     summary = experiment.summarise(results)
     write_csv(summary, task.folder / "simulation.csv")
     overall = results[results["origin"] == ALL]
-    write_csv(overall[["scenario", "replicate", "model", "target", "landmark", "metric", "value"]], task.folder / "replicates.csv")
+    write_csv(
+        overall[["scenario", "replicate", "model", "target", "landmark", "metric", "value"]],
+        task.folder / "replicates.csv",
+    )
     shown = summary[summary["origin"] == ALL]
     shown = shown.assign(text=[f"{a:.4f} ({b:.4f})" for a, b in zip(shown["estimate"], shown["mc_error"], strict=True)])
     wide = shown.pivot_table("text", ["scenario", "target", "landmark", "model"], "metric", "first", sort=False)

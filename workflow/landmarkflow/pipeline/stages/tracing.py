@@ -26,12 +26,18 @@ def trace(task: Task) -> Stored:
 def trajectories(task: Task) -> Stored:
     fits = {name: whole for name, (whole,) in task.group("fit", "fits").items()}
     shards = task.group("trace", "traces")
-    traces = {name: curves.join([own for role, own in shards.items() if role.rpartition(" ")[0] == name]) for name in fits}
+    traces = {
+        name: curves.join([own for role, own in shards.items() if role.rpartition(" ")[0] == name]) for name in fits
+    }
     blends = task.group("blend", "weights")
     traces |= {name: curves.blend_traces(traces, weights) for name, weights in blends.items()}
     traces = {name: traces[name] for name in task["models"] if name in traces}
     pairs = [pair for pair in route_pairs(task, list(blends)) if set(pair) <= set(traces)]
-    basis, people, follow_up = next(iter(fits.values())).basis, task.read("profiles"), task.read("outcomes", "follow_up")
+    basis, people, follow_up = (
+        next(iter(fits.values())).basis,
+        task.read("profiles"),
+        task.read("outcomes", "follow_up"),
+    )
     target, horizons = task.question
     tables = curves.trajectory_tables(basis.graph, traces, pairs, people, follow_up, target, basis.landmark, horizons)
     tables["transition_matrices"] = curves.matrix_table(fits, people, follow_up, target, horizons)
