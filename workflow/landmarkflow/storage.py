@@ -1,7 +1,7 @@
 """Frozen dataclasses on disk: one .npz file of arrays plus a JSON description, never a pickle."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -50,8 +50,8 @@ class _Writer:
             return {"table": {name: self._array(value[name].to_numpy()) for name in value}}
         if CLASSES.get(type(value).__name__) is not type(value):
             raise TypeError(f"{type(value).__name__} is not storable")
-        fields = {name: self.encode(getattr(value, name)) for name in value.__dataclass_fields__}
-        return {"class": type(value).__name__, "fields": fields}
+        stored = {field.name: self.encode(getattr(value, field.name)) for field in fields(value)}
+        return {"class": type(value).__name__, "fields": stored}
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         if array.dtype == object:

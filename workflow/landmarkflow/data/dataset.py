@@ -45,15 +45,15 @@ class Dataset:
     since: np.ndarray  # when each subject entered their first state; NaN if unknown
     covariates: dict[str, Measurements]
     unusable: dict[str, str]  # a column's fault matters only once something uses it
-    notes: tuple[str, ...] = ()
+    notes: dict[str, bool]  # whether each weakens the results
     visit_changes: np.ndarray | None = None
 
-    def all_notes(self, targets: Sequence[str]) -> list[str]:
+    def all_notes(self, targets: Sequence[str]) -> dict[str, bool]:
         if self.visit_changes is None:
-            return list(self.notes)
+            return self.notes
         counts = {target: count_ambiguous(self.visit_changes, self.graph, target) for target in targets}
         unclear = "Histories whose path between visits is ambiguous for {}: {:,} of {:,}."
-        return [*self.notes, *(unclear.format(*item, len(self.ids)) for item in counts.items())]
+        return self.notes | {unclear.format(target, count, len(self.ids)): count > 0 for target, count in counts.items()}
 
     def transition_counts(self) -> np.ndarray:
         edge = edge_table(self.graph)[self.histories.source, self.histories.destination]
@@ -98,7 +98,7 @@ def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, p
         if name in table and covariates.pop(name, None) is not None:
             unusable[name] = _defines_history(table, name)
     changes = seen.visit_changes if source.layout == "visits" else None
-    return Dataset(graph, ids, histories, since, covariates, unusable, tuple(audit.notes), changes)
+    return Dataset(graph, ids, histories, since, covariates, unusable, audit.notes, changes)
 
 
 def _defines_history(table: Table, name: str) -> str:

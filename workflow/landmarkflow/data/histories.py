@@ -18,15 +18,15 @@ class Audit(Problems):
         super().__init__()
         self.path = path
         self.ids = ids
-        self.notes: list[str] = []
+        self.notes: dict[str, bool] = {}  # whether each weakens the results
 
     def fault(self, name: str, subjects: np.ndarray, fix: str) -> None:
         if len(subjects):
             self.add(f"{self.path}: {name} for subject {first_few(self.ids[np.unique(subjects)])}. {fix}")
 
-    def note(self, count: int | np.integer, what: str) -> None:
+    def note(self, count: int | np.integer, what: str, weakens: bool = False) -> None:
         if count:
-            self.notes.append(f"{what}: {count:,}.")
+            self.notes[f"{what}: {count:,}."] = weakens
 
 
 @dataclass(frozen=True)

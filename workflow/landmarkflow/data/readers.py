@@ -106,7 +106,7 @@ def _read_text(source: TableSource, required: Sequence[str]) -> Grid:
 
 
 def _read_excel(source: TableSource, required: Sequence[str]) -> Grid:
-    with _extra("python_calamine", "formats").CalamineWorkbook.from_path(source.path) as book:
+    with _extra("python_calamine", "formats").CalamineWorkbook.from_path(source.path, load_merged_cells=False) as book:
         names = [name for name in book.sheet_names if not source.sheet or fold(name) == fold(source.sheet)]
         sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
         tops = {name: [list(map(str, row)) for row in rows[:TITLE_ROWS]] for name, rows in sheets.items()}

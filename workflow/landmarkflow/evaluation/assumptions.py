@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.histories import run_starts
 from landmarkflow.evaluation.metrics import holm
-from landmarkflow.evaluation.scores import LEVEL
+from landmarkflow.evaluation.verdicts import LEVEL
 from landmarkflow.models.cox import EdgeFit, SemiMarkovFit
 from landmarkflow.models.hazards import entry_times, forward_timeline, reset_timeline
 from landmarkflow.models.partial_likelihood import PartialLikelihood, RiskSets

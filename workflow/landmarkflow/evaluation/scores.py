@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import isnan
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,19 @@ from landmarkflow.evaluation.alignment import NOT_COMPARABLE
 from landmarkflow.evaluation.metrics import Z95, Estimate
 from landmarkflow.evaluation.outcomes import Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, HELD_OUT, ByOrigin, Predictions
+from landmarkflow.evaluation.verdicts import Headline, Masks, judge
 from landmarkflow.models.base import Row
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import derive
 
 ALL = "all"
-CANNOT_TELL = "the data cannot tell"
-LEVEL = 0.05
 _KEYS = ["evaluation", "target", "landmark", "origin", "horizon", "outcome", "metric"]
 SCORE_COLUMNS = ["model", *_KEYS, "estimate", "lower", "upper", "subjects", "covers"]
 COMPARISON_COLUMNS = ["model_a", "model_b", *_KEYS, "difference", "lower", "upper", "verdict"]
 COMPARISON_COLUMNS += ["p_value", "p_holm", "alignment", "subjects", "covers"]
 _RANGES = {"brier": (0, np.inf), "scaled_brier": (-np.inf, 1), "auc": (0, 1)}
 
-Masks = dict[int, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -35,17 +34,29 @@ class Scored:
     subjects: int  # with a known outcome
     covers: str
 
+    def defines(self, outcome: str) -> bool:
+        return outcome in self.outcomes and not isnan(self.estimate.value[self.outcomes.index(outcome)])
+
 
 class Cell:
     """One evaluation at one horizon. A model is scored once for each distinct set of subjects asked for."""
 
     def __init__(
-        self, graph: StateGraph, outcomes: Outcomes, at: int, values: Mapping[str, ByOrigin], fold: ByOrigin | None
+        self,
+        graph: StateGraph,
+        outcomes: Outcomes,
+        at: int,
+        predictions: Mapping[str, Predictions],
+        evaluation: str,
+        fold: ByOrigin,
     ) -> None:
-        self.graph, self.outcomes, self.at, self.values, self.fold = graph, outcomes, at, values, fold
+        self.graph, self.outcomes, self.at, self.predictions = graph, outcomes, at, predictions
+        self.fold = fold if evaluation == HELD_OUT else None
+        self.values = {name: own.values[evaluation] for name, own in predictions.items() if evaluation in own.values}
+        self._widening: dict[tuple[str, str], dict[str, float]] = {}
         self.usable = {
             name: {o: (outcomes.weights[o][at] > 0) & ~np.isnan(p[:, at, 0]).any(0) for o, p in by_origin.items()}
-            for name, by_origin in values.items()
+            for name, by_origin in self.values.items()
         }
         self._scored: dict[tuple[str, str, bytes], dict[str, Scored]] = {}
 
@@ -63,6 +74,29 @@ class Cell:
         if key not in self._scored:
             self._scored[key] = self._compute(model, metric, masks) if masks else {}
         return self._scored[key]
+
+    def widening(self, a: str, b: str) -> dict[str, float]:
+        """The factor on the standard error of a held-out difference, by origin name.
+
+        Influence functions take the fits as fixed, though each subject also trains the other folds' fits.
+        The factor is one plus the share of the gap between the two models that is noise from fitting,
+        which shows in how far held-out predictions stray from apparent ones.
+        """
+        if (a, b) not in self._widening:
+            sums = {}
+            for origin, mask in self.shared("brier", a, b).items() if self.fold else ():
+                gap, settled = (self._gap(a, b, origin, evaluation) for evaluation in (HELD_OUT, APPARENT))
+                noise, size = (np.einsum("ron,ron->n", part, part)[mask].sum() for part in (gap - settled, gap))
+                sums[self.graph.states[origin]] = np.array([noise, size])
+            others = max((int(own.max()) for own in (self.fold or {}).values()), default=0)  # folds less one
+            sums[ALL] = sum(sums.values(), np.zeros(2))
+            self._widening[a, b] = {name: 1 + min(others * x / y, 1) for name, (x, y) in sums.items() if y}
+        return self._widening[a, b]
+
+    def _gap(self, a: str, b: str, origin: int, evaluation: str) -> np.ndarray:
+        """Imported predictions were not fitted here, so they are their own apparent ones."""
+        first, second = (self.predictions[name].values.get(evaluation, self.values[name]) for name in (a, b))
+        return first[origin][:, self.at] - second[origin][:, self.at]
 
     def _compute(self, model: str, metric: str, masks: Masks) -> dict[str, Scored]:
         if metric == "scaled_brier":
@@ -91,35 +125,18 @@ class Cell:
         return scored | {ALL: Scored(pooled, every, sum(s.subjects for s in scored.values()), ", ".join(scored))}
 
 
-def _rows(scored: Mapping[str, Scored], origin: str, estimate: Estimate) -> Iterator[tuple[Row, float, float]]:
-    own = scored[origin]
-    for outcome, value, error in zip(own.outcomes, estimate.value.tolist(), estimate.error.tolist(), strict=True):
-        if not np.isnan(value):
-            # An origin where the outcome is never or always seen has no AUC, and is not covered.
-            parts = [
-                part
-                for name, part in scored.items()
-                if name != ALL
-                and origin in (name, ALL)
-                and (outcome not in part.outcomes or not np.isnan(part.estimate.value[part.outcomes.index(outcome)]))
-            ]
+def _rows(
+    scored: Mapping[str, Scored], origin: str, metric: str, estimate: Estimate, factor: float
+) -> Iterator[tuple[Row, float, float]]:
+    """Each defined outcome's keys, value and standard error."""
+    origins = [part for name, part in scored.items() if name != ALL and origin in (name, ALL)]
+    errors = (estimate.error * factor).tolist()
+    for outcome, value, error in zip(scored[origin].outcomes, estimate.value.tolist(), errors, strict=True):
+        if not isnan(value):
+            # An origin where the outcome is never or always seen has no AUC, so is not covered.
+            parts = [part for part in origins if metric != "auc" or part.defines(outcome)]
             keys = {"origin": origin, "outcome": outcome, "subjects": sum(part.subjects for part in parts)}
             yield keys | {"covers": ", ".join(part.covers for part in parts)}, value, error
-
-
-def _difference(a: str, b: str, metric: str, value: float, error: float) -> Row:
-    p_value = metrics.p_value(value, error)
-    return {
-        "difference": value,
-        "lower": value - Z95 * error,
-        "upper": value + Z95 * error,
-        "p_value": p_value,
-        "verdict": verdict(a, b, value if metric == "brier" else -value, p_value),
-    }
-
-
-def verdict(a: str, b: str, excess_loss: float, p_value: float) -> str:
-    return f"{a if excess_loss < 0 else b} is better" if p_value < LEVEL else CANNOT_TELL
 
 
 def score_landmark(
@@ -139,15 +156,15 @@ def score_landmark(
     scores: list[Row] = []
     comparison: list[Row] = []
     for evaluation in dict.fromkeys(e for own in predictions.values() for e in own.values):
-        values = {name: own.values[evaluation] for name, own in predictions.items() if evaluation in own.values}
-        comparable = [pair for pair, status in pairs.items() if status != NOT_COMPARABLE and set(pair) <= set(values)]
+        names = [name for name, own in predictions.items() if evaluation in own.values]
+        comparable = [pair for pair, status in pairs.items() if status != NOT_COMPARABLE and set(pair) <= set(names)]
         headlines = {pair: Headline(outcomes) for pair in comparable}
         keys: Row = {"evaluation": evaluation, "target": outcomes.target, "landmark": outcomes.landmark}
         for at, horizon in enumerate(outcomes.horizons):
-            cell = Cell(graph, outcomes, at, values, fold if evaluation == HELD_OUT else None)
+            cell = Cell(graph, outcomes, at, predictions, evaluation, fold)
             for metric in _RANGES:
                 cell_keys = keys | {"horizon": horizon, "metric": metric}
-                scores += (cell_keys | row for name in values for row in _score_rows(cell, name, metric))
+                scores += (cell_keys | row for name in names for row in _score_rows(cell, name, metric))
                 for a, b in comparable:
                     pair_keys = cell_keys | {"model_a": a, "model_b": b, "alignment": pairs[a, b]}
                     comparison += (pair_keys | row for row in _pair_rows(cell, a, b, metric, headlines[a, b]))
@@ -165,55 +182,19 @@ def score_landmark(
 def _score_rows(cell: Cell, model: str, metric: str) -> Iterator[Row]:
     scored, (low, high) = cell.score(model, metric, cell.shared(metric, model)), _RANGES[metric]
     for origin, own in scored.items():
-        for keys, value, error in _rows(scored, origin, own.estimate):
+        factor = cell.widening(model, REFERENCE).get(origin, 1.0) if metric == "scaled_brier" else 1.0
+        for keys, value, error in _rows(scored, origin, metric, own.estimate, factor):
             bounds = {"lower": max(value - Z95 * error, low), "upper": min(value + Z95 * error, high)}
             yield keys | {"model": model, "estimate": value} | bounds
 
 
-def _pair_rows(cell: Cell, a: str, b: str, metric: str, headline: "Headline") -> Iterator[Row]:
+def _pair_rows(cell: Cell, a: str, b: str, metric: str, headline: Headline) -> Iterator[Row]:
     masks = cell.shared(metric, a, b)
     first, second = cell.score(a, metric, masks), cell.score(b, metric, masks)
     for origin in first:
         difference = first[origin].estimate - second[origin].estimate
+        factor = cell.widening(a, b).get(origin, 1.0)
         if metric == "brier" and origin == ALL:
-            headline.add(difference, masks)
-        for keys, value, error in _rows(first, origin, difference):
-            yield keys | _difference(a, b, metric, value, error)
-
-
-class Headline:
-    """A pair's Brier difference over all origins and outcomes, averaged over horizons within subject."""
-
-    def __init__(self, outcomes: Outcomes) -> None:
-        self.differences: list[float] = []
-        self.influence = {origin: np.zeros(labels.shape[1]) for origin, labels in outcomes.labels.items()}
-        self.counted = {origin: np.zeros(labels.shape[1], bool) for origin, labels in outcomes.labels.items()}
-
-    def add(self, difference: Estimate, masks: Masks) -> None:
-        self.differences.append(float(difference.value[-1]))
-        parts = np.split(difference.influence[-1], np.cumsum([mask.sum() for mask in masks.values()]))
-        for (origin, mask), part in zip(masks.items(), parts, strict=False):
-            self.influence[origin][mask] += part
-            self.counted[origin] |= mask
-
-    def row(self, a: str, b: str, graph: StateGraph) -> Row:
-        if not self.differences:
-            return {}
-        error = float(np.sqrt(sum(own @ own for own in self.influence.values()))) / len(self.differences)
-        return _difference(a, b, "brier", float(np.mean(self.differences)), error) | {
-            "subjects": sum(int(own.sum()) for own in self.counted.values()),
-            "covers": ", ".join(graph.states[origin] for origin, own in self.counted.items() if own.any()),
-        }
-
-
-def adjust_headlines(comparison: pd.DataFrame) -> pd.DataFrame:
-    """Holm's adjustment over all of a study's headline rows, within each evaluation."""
-    comparison = comparison.astype({"p_holm": float})
-    tested = comparison[comparison["horizon"].isna() & comparison["p_value"].notna()]
-    for _, rows in tested.groupby("evaluation"):
-        adjusted = metrics.holm(rows["p_value"].to_numpy(float))
-        comparison.loc[rows.index, "p_holm"] = adjusted
-        comparison.loc[rows.index, "verdict"] = list(
-            map(verdict, rows["model_a"], rows["model_b"], rows["difference"], adjusted)
-        )
-    return comparison
+            headline.add(difference, factor, masks)
+        for keys, value, error in _rows(first, origin, metric, difference, factor):
+            yield keys | judge(a, b, metric, value, error)

@@ -5,7 +5,9 @@ import gc
 import json
 import os
 import re
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -185,7 +187,13 @@ def launch(session: Session, cores: int, slurm: bool, arguments: Sequence[str]) 
         return int(not args_to_api(*parse_args(command)[::-1]))
     log = session.cache.root / "logs" / f"{time.strftime('%Y-%m-%dT%H%M%S')}-{os.getpid()}.log"
     log.parent.mkdir(exist_ok=True)
-    terminal, succeeded = os.dup(2), False
+    terminal, succeeded, interrupted = os.dup(2), False, threading.Event()
+
+    def interrupt(*_: object) -> None:  # Snakemake swallows the exception
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
     with log.open("wb") as file:
         os.dup2(file.fileno(), 2)
     try:
@@ -197,6 +205,8 @@ def launch(session: Session, cores: int, slurm: bool, arguments: Sequence[str]) 
     finally:
         sys.stderr.flush()
         os.dup2(terminal, 2)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
     if succeeded:
         return 0
     if sys.stdout.isatty():

@@ -98,7 +98,7 @@ class StudyPlanner:
         study, plan = self.study, self.plan
         plan.describe(study, self.digests)
         if study.report.figures:
-            outline = study.model_dump(mode="json", exclude={"title", "data"})
+            outline = {key: value for key, value in plan.provenance["study"].items() if key not in ("title", "data")}
             figures = plan.add("figures", "figures", {"tables": tables}, {"study": outline})
             plan.published["figures/"] = figures.address
         inputs = {"tables": tables, "scripts": plan.add("scripts", "chart scripts", {})}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from landmarkflow.errors import first_few
 from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS, NOT_COMPARABLE
-from landmarkflow.models.base import WEAK
+from landmarkflow.models.base import NOT_ESTIMABLE, WEAK
 from landmarkflow.report.results import Results, listing, texts
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import describe
@@ -43,7 +43,7 @@ def verdicts(results: Results) -> dict[str, list[Verdict]]:
         for target in results.study["targets"]:
             rows = []
             for landmark in results.study["landmarks"]:
-                here = headlines.query("evaluation == @evaluation and target == @target and landmark == @landmark")
+                here = headlines[(headlines[["evaluation", "target", "landmark"]] == [evaluation, target, landmark]).all(axis=1)]
                 by_pair = {(row["model_a"], row["model_b"]): row for row in here.to_dict("records")}
                 name = texts([landmark])[0]
                 judged = [_verdict(name, pair, by_pair) for pair in pairs if pair in by_pair]
@@ -74,32 +74,47 @@ def _places(rows: pd.DataFrame) -> str:
     return first_few((f"{origin} at {landmark:g} + {horizon:g}" for landmark, origin, horizon in cells), 3)
 
 
-def cautions(results: Results) -> Iterator[str]:
-    misaligned = results["alignment"].query(
-        "status != @ALIGNED and model_a in @results.routes and model_b in @results.routes"
-    )
-    for row in misaligned.drop_duplicates(["model_a", "model_b", "dimension"]).to_dict("records"):
+def cautions(results: Results) -> list[str]:
+    notes = results["data_notes"]
+    return [
+        *_on_alignment(results),
+        *_on_cohorts(results),
+        *_on_support(results),
+        *_on_assumptions(results),
+        *notes["note"][notes["weakens"].astype(bool)],
+    ]
+
+
+def _on_alignment(results: Results) -> Iterator[str]:
+    rows = results["alignment"]
+    rows = rows[(rows["status"] != ALIGNED) & rows["model_a"].isin(results.routes) & rows["model_b"].isin(results.routes)]
+    for row in rows.drop_duplicates(["model_a", "model_b", "dimension"]).to_dict("records"):
         yield f"{'The estimands differ' if row['status'] == DIFFERS else 'Not comparable'}. {row['detail']}"
+
+
+def _on_cohorts(results: Results) -> Iterator[str]:
     sizes = results.included.groupby("landmark")["subjects"].sum()
     if (sizes == 0).any():
         yield f"Nobody is in the cohort at landmark {listing(texts(sizes.index[sizes == 0]))}."
-    lost = (
-        results["cohort"]
-        .query("cohort == 'study' and reason.str.startswith('missing')")
-        .groupby("landmark")["subjects"]
-        .sum()
-    )
+    incomplete = results["cohort"].query("cohort == 'study' and reason.str.startswith('missing')")
+    lost = incomplete.groupby("landmark")["subjects"].sum()
     if (share := (lost / (lost + sizes)).max()) > _MANY_MISSING:
         yield f"Up to {share:.0%} of a cohort is left out for a missing predictor; `missing: impute` keeps them."
-    support = results["support"].query("subjects > 0 and model in @results.routes")
-    for reason, rows in (
-        support.query("status == @NOT_ESTIMABLE").groupby(support["reason"].str.partition(":")[0], sort=False)
-        if len(support)
-        else ()
-    ):
-        yield f"No estimate for {_places(rows)} ({listing(rows['model'].unique())}): {reason}."
+
+
+def _on_support(results: Results) -> Iterator[str]:
+    support = results["support"]
+    support = support[(support["subjects"] > 0) & support["model"].isin(results.routes)]
+    blocked = support[support["status"] == NOT_ESTIMABLE]
+    for cause, rows in blocked.groupby(blocked["reason"].map(lambda reason: reason.partition(":")[0]), sort=False):
+        yield f"No estimate for {_places(rows)} ({listing(rows['model'].unique())}): {cause}."
     if weak := int((support["status"] == WEAK).sum()):
         yield f"{weak} of {len(support)} cells have weak support, such as few subjects or events; see Checks."
+    if (failed := results["trajectories"]["failed"].max()) > 0:
+        yield f"Up to {failed:.0f} of {results.study['bootstrap']['replicates']} bootstrap replicates failed in a cell."
+
+
+def _on_assumptions(results: Results) -> Iterator[str]:
     if len(unbalanced := results["balance"].query("status == 'unbalanced'")):
         worst = unbalanced.loc[(unbalanced["mean_weight"] - 1).abs().idxmax()]
         yield (
@@ -109,15 +124,9 @@ def cautions(results: Results) -> Iterator[str]:
         )
     if "assumptions" in results.tables:
         for model, rows in results["assumptions"].query("status == 'violated'").groupby("model", sort=False):
-            edges, checks = (first_few(rows["from"] + "\u2192" + rows["to"], 4), rows["check"].str.replace("_", " "))
-            yield f"The data contradict an assumption of {model} ({listing(checks.unique())}) on {edges}; see Checks."
-    if (failed := results["trajectories"]["failed"].max()) > 0:
-        yield f"Up to {failed:.0f} of {results.study['bootstrap']['replicates']} bootstrap replicates failed in a cell."
-    yield from (
-        note
-        for note in results["data_notes"]["note"]
-        if "max_gap" in note or "ambiguous" in note or "closing row" in note
-    )
+            edges = first_few(rows["from"] + "\u2192" + rows["to"], 4)
+            checks = listing(rows["check"].str.replace("_", " ").unique())
+            yield f"The data contradict an assumption of {model} ({checks}) on {edges}; see Checks."
 
 
 def summary(results: Results) -> str:
@@ -130,6 +139,6 @@ def summary(results: Results) -> str:
             notes = f" Estimands: {row.alignment}." * (row.alignment not in ("", "aligned"))
             notes += f" Reference: {row.against_reference}." * bool(row.against_reference)
             lines.append(f"  landmark {row.landmark}: {row.words}{size}.{notes}")
-    if count := len(list(cautions(results))):
+    if count := len(cautions(results)):
         lines.append(f"The report opens with {count} point(s) that weaken this result.")
     return "\n".join(lines)

@@ -68,7 +68,7 @@ def methods_paragraph(results: Results, version: str | None) -> str:
         + " stratified by the current state.",
         f"Models were compared by weighted Brier scores and AUCs under {folds}"
         + ", and in an external cohort" * bool(validation["external"])
-        + ", with 95% intervals from influence functions that take the fitted models and weights as fixed.",
+        + ", with 95% intervals from influence functions, widened for the noise of refitting where two models are compared.",
         "Verdicts use the paired Brier difference over all origins and outcomes, averaged over horizons, at the 5% level after Holm's adjustment.",
         f"Trajectories have pointwise percentile intervals from {replicates} subject-level bootstrap replicates."
         * bool(replicates),

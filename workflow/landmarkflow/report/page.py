@@ -66,7 +66,7 @@ def render(results: Results, provenance: dict[str, Any], scripts: str) -> str:
         title=results.study["title"] or "Landmark study",
         question=findings.question(results),
         verdicts=findings.verdicts(results),
-        cautions=list(findings.cautions(results)),
+        cautions=findings.cautions(results),
         notes=results["data_notes"]["note"].tolist(),
         choices=ordered,
         defaults={name: next(iter(values), "") for name, values in choices.items()},

@@ -24,9 +24,9 @@ _TOKEN = re.compile(
     |`(?P<quoted>[^`]+)`|(?P<word>[^\W\d][\w.]*)|(?P<symbol>%in%|&&?|\|\|?|!=|[!^:#])""",
     re.VERBOSE,
 )
-# ':' borrows '**' because it must bind tighter than '*'.
+# ':' becomes '** +', which binds tighter than '*' and is allowed nowhere but between terms.
 _SYMBOLS = {"%in%": " in ", "&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not "}
-_SYMBOLS |= {"!=": "!=", "^": "**", ":": "**", "#": "?"}
+_SYMBOLS |= {"!=": "!=", "^": "**", ":": "**+", "#": "?"}
 _CONSTANTS = {"true": "1", "false": "0"}
 _NODES = (
     *(ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.Call),
@@ -155,11 +155,14 @@ def _expand(node: ast.expr, factors: dict[str, Expression], depth: int = 0) -> T
         return []
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Pow):
         left = _expand(node.left, factors, depth + 1)
-        if isinstance(node.right, ast.Constant):
-            if isinstance(node.op, ast.Mult) or len(left) < 2 or node.right.value != 2:
-                raise UserError("arithmetic on a predictor goes inside I(), as in I(age^2).")
+        if isinstance(node.op, ast.Pow) and len(left) > 1 and getattr(node.right, "value", None) == 2:
             return _distinct(left + [a + b for a, b in combinations(left, 2)])
-        right = _expand(node.right, factors, depth + 1)
+        crossed = node.right
+        if isinstance(node.op, ast.Pow):
+            if not (isinstance(crossed, ast.UnaryOp) and isinstance(crossed.op, ast.UAdd)):
+                raise UserError("arithmetic on a predictor goes inside I(), as in I(age^2).")
+            crossed = crossed.operand
+        right = _expand(crossed, factors, depth + 1)
         products = [a + b for a in left for b in right]
         return _distinct(left + right + products if isinstance(node.op, ast.Mult) else products)
     if not isinstance(node, ast.Name | ast.Call | ast.Compare):

@@ -54,7 +54,7 @@ def _explain(error: ErrorDetails) -> Iterator[tuple[KeyPath, str]]:
         key = context["discriminator"].strip("'")
         yield (*where, key), f"'{context['tag']}' is not a {key}. {hint}"
     elif error["type"] == "too_long":
-        yield where, f"it has {context['actual_length']:,} entries; the limit is {context['max_length']:,}."
+        yield where, f"it has more entries than the limit of {context['max_length']:,}."
     else:
         found = f", not '{error['input'][:60]}'" if isinstance(error["input"], str) else ""
         yield where, _PLAIN_MESSAGES.get(error["type"], f"{error['msg']}{found}.")

@@ -34,6 +34,7 @@ def read_visits(rows: Rows, source: Visits) -> Sightings:
         np.count_nonzero(overdue & ~absorbed),
         "Gaps between visits longer than max_gap (survival through them counts while a death in them is "
         "censored, which understates mortality; a longer max_gap avoids that)",
+        weakens=True,
     )
     # Someone absorbed too long after their last visit becomes a person last seen at that visit.
     final = np.flatnonzero(absorbed & run_starts(subject, state) & (state == state[last][subject]))

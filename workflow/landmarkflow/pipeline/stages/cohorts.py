@@ -33,7 +33,8 @@ def ingest(task: Task) -> Stored:
 @stage
 def audit(task: Task) -> Stored:
     dataset = task.read("dataset")
-    tables = {"data_notes": pd.DataFrame({"cohort": task["role"], "note": dataset.all_notes(task["targets"])})}
+    notes = [(task["role"], *note) for note in dataset.all_notes(task["targets"]).items()]
+    tables = {"data_notes": pd.DataFrame(notes, columns=["cohort", "note", "weakens"])}
     if task["role"] == STUDY:
         tables["transitions"] = description.transition_table(dataset.graph, dataset.transition_counts())
     return {"tables": tables}

@@ -5,7 +5,8 @@ from contextlib import suppress
 import pandas as pd
 from platformdirs import user_cache_path
 
-from landmarkflow.evaluation.scores import ALL, adjust_headlines
+from landmarkflow.evaluation.scores import ALL
+from landmarkflow.evaluation.verdicts import adjust_headlines
 from landmarkflow.pipeline.cache import read_json, write_json
 from landmarkflow.pipeline.export import write_csv
 from landmarkflow.pipeline.stages.task import Stored, Task, stage

@@ -1,0 +1,147 @@
+"""Small cohorts, and two ways to run a study: in this process for speed, or as a user does."""
+
+import json
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from landmarkflow import load_results
+from landmarkflow.data.cohort import build_cohort
+from landmarkflow.data.dataset import ingest
+from landmarkflow.data.selection import select
+from landmarkflow.models.base import Training
+from landmarkflow.models.censoring import fit_censoring
+from landmarkflow.models.fitting import fit_model
+from landmarkflow.pipeline.session import Session
+from landmarkflow.pipeline.stages import execute
+from landmarkflow.simulation.cohorts import SIMULATED_DATA, simulate
+from landmarkflow.simulation.scenario import Scenario
+from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.methods import FITTED_METHODS
+from landmarkflow.study.sources import Data
+from landmarkflow.study.targets import derive
+
+ROOT = Path(__file__).parents[1]
+STATES = {"Well": ["Ill", "Dead"], "Ill": ["Well", "Dead"], "Dead": []}
+GRAPH = StateGraph.declare(STATES)
+WELL, ILL, DEAD = range(3)
+EDGES = {
+    "Well->Ill": {"rate": 0.4, "effects": {"x": 0.5, "z": -0.4}},
+    "Well->Dead": {"rate": 0.08, "effects": {"x": 0.4}},
+    "Ill->Well": {"rate": 0.35, "effects": {"x": -0.3}},
+    "Ill->Dead": {"rate": 0.25, "effects": {"x": 0.3, "z": 0.4}},
+}
+WEIBULL_EDGES = {name: law | {"shape": 0.5 if name.startswith("Ill") else 1} for name, law in EDGES.items()}
+KEYS = ["model", "evaluation", "target", "landmark", "origin", "id", "horizon", "outcome"]
+
+
+def scenario(subjects, **changes):
+    base = {"follow_up": 8, "covariates": {"x": "normal", "z": "binary"}, "edges": EDGES, "dropout": {"rate": 0.08}}
+    return Scenario.model_validate(base | {"subjects": subjects} | changes)
+
+
+def tables(subjects, seed=1, graph=GRAPH, **changes):
+    frames = simulate(graph, scenario(subjects, **changes), seed)
+    return frames | {"events.csv": frames["events.csv"].astype({"state": "str"})}
+
+
+def events(**paths):
+    """events(a="Well 0, Ill 2, Ill 5")"""
+    rows = [(who, *step.split()) for who, path in paths.items() for step in path.split(",")]
+    return pd.DataFrame(rows, columns=["id", "state", "time"]).astype({"time": float})
+
+
+def dataset(frames, graph=GRAPH):
+    data = SIMULATED_DATA if "baseline.csv" in frames else {"histories": SIMULATED_DATA["histories"]}
+    return ingest(Data.model_validate(data), graph, "years", frames)
+
+
+def cohort_of(frames, landmark=1.0, window=3.0, graph=GRAPH):
+    data = dataset(frames, graph)
+    return build_cohort(data, landmark, window, select(data, landmark).stays)
+
+
+def fit(cohort, method, horizons=(1.0, 3.0), target="occupation", weights=None, censoring=None, **options):
+    weights = np.ones(len(cohort)) if weights is None else weights
+    declared = FITTED_METHODS[method].model_validate({"method": method, **options})
+    model = fit_censoring(cohort, options.get("predictors", "") if censoring is None else censoring, weights)
+    return fit_model(declared, Training(cohort, weights, target, tuple(horizons), model, with_errors=True))
+
+
+def predict(model, cohort, origin=WELL, horizons=(1.0, 3.0), target="occupation"):
+    return model.predict(cohort.people.take(cohort.members[origin]), derive(cohort.graph, target, origin), horizons)
+
+
+def write_study(folder, frames=None, **changes):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, frame in (frames or {}).items():
+        frame.to_csv(folder / name, index=False)
+    study = {"time_unit": "years", "states": STATES, "data": SIMULATED_DATA, "landmarks": [1], "horizons": [1, 3]}
+    study |= {"predictors": "x + z", "bootstrap": {"replicates": 0}} | changes
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+    return folder / "study.yaml"
+
+
+def example(name):
+    path = ROOT / "config" / ("study.yaml" if name == "ebmt4" else f"examples/{name}.yaml")
+    return yaml.safe_load(path.read_text())
+
+
+def run_file(file, results, simulation=False):
+    """The same plan, stages and publication as a real run, without Snakemake and the worker processes."""
+    session = Session(file, results, simulation)
+    try:
+        with redirect_stdout(StringIO()):
+            session.open(dry=False)
+            for first_phase in (True, False):
+                for job in session.missing.values():
+                    if not first_phase or job.stage in ("ingest", "select"):
+                        execute(session.results, job)
+                session.replan()
+            session.publish()
+    finally:
+        if session.lock:
+            session.lock.release()
+    return load_results(results)
+
+
+def run(folder, frames=None, results="results", **changes):
+    return run_file(write_study(folder, frames, **changes), folder / results)
+
+
+def computed(results, *stages):
+    """The labels of the jobs that the last run had to compute."""
+    jobs = json.loads((Path(results) / "cache" / "last-run.json").read_text())["computed"]
+    return [job["label"] for job in jobs if not stages or job["stage"] in stages]
+
+
+def published(results):
+    """The bytes of every result table."""
+    files = sorted(path for path in Path(results, "tables").rglob("*") if path.is_file())
+    assert files
+    return {str(path.relative_to(results)): path.read_bytes() for path in files}
+
+
+def probabilities(results, **only):
+    table = results["predictions"]
+    for column, value in only.items():
+        table = table[table[column].isin(value if isinstance(value, list) else [value])]
+    assert len(table)
+    return table.set_index(KEYS)["probability"].sort_index()
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "landmarkflow", *map(str, arguments)]
+
+
+def cli(*arguments, status=0, **options):
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
