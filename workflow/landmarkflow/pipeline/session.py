@@ -66,6 +66,8 @@ class Session:
         atexit.register(self.workers.close)
         self.lock: FileLock | None = None
         self.failure: dict[str, Any] | None = None  # the status and message of the first
+        self.missing: dict[str, Job] = {}
+        self.done: set[str] = set()
         self.absent: set[str] = set()  # the keys of all jobs found to need computing
         self.seconds: dict[str, float] = {}  # of the jobs finished in this process, by key
         self._began, self._printing = time.monotonic(), threading.Lock()
@@ -118,11 +120,14 @@ class Session:
         self.workers.run(self.results, job)
         with self._printing:
             self.seconds[job.key] = time.monotonic() - began
-            self._show(job)
+            # Its inputs are done too, though a cluster may have computed them.
+            self.done |= {job.key, *(address.partition("/")[2] for address in job.inputs.values())} & self.absent
+            if self.lock:
+                self._show(job)
 
     def _show(self, job: Job) -> None:
-        done = len(self.seconds)
-        total = len({*self.seconds, *self.missing})
+        done = len(self.done)
+        total = len({*self.done, *self.missing})
         if sys.stdout.isatty():
             bar = "#" * (20 * done // total)
             print(
