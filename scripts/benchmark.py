@@ -95,9 +95,7 @@ def stage_times(results: Path) -> str:
 def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, folder: Path) -> float:
     study, results = write_study(folder, case.subjects, case.replicates, seed), folder / "results"
     seconds, memory = landmarkflow("run", study, "--results", results, "--cores", cores)
-    print(
-        f"{name}: {case.subjects:,} subjects, {case.replicates} replicates: {seconds:.1f} s, largest process {memory:.2f} GiB"
-    )
+    print(f"{name}: {case.subjects:,} subjects, {case.replicates} replicates: {seconds:.1f} s, {memory:.2f} GiB")
     print(f"  seconds by stage, over all workers: {stage_times(results)}")
     print(f"  report {(results / 'report.html').stat().st_size / 1e6:.1f} MB; unchanged rerun", end=" ")
     print(f"{landmarkflow('run', study, '--results', results, '--cores', cores)[0]:.1f} s", flush=True)
@@ -105,7 +103,11 @@ def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, fol
         alone = landmarkflow("run", study, "--results", folder / "alone", "--cores", 1)[0]
         print(f"  one core: {alone:.1f} s, so {cores} give {alone / seconds:.2f}x", flush=True)
     if peer and case.engine:
-        options = {"events": folder / "events.csv", "covariates": folder / "baseline.csv", "out": folder / "peer"}
+        options: dict[str, object] = {
+            "events": folder / "events.csv",
+            "covariates": folder / "baseline.csv",
+            "out": folder / "peer",
+        }
         options |= {"transitions": ",".join(edge.replace("->", ">") for edge in EDGES), "landmarks": "1,2,3"}
         options |= {"horizons": "1,2,3,5", "folds": 5, "boot": case.replicates, "engine": case.engine}
         theirs = measure([*shlex.split(peer), *(f"--{key}={value}" for key, value in options.items())])[0]

@@ -3,7 +3,9 @@ from pathlib import Path
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # before numpy loads, as in the workers
     os.environ[variable] = "1"
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[1] / "workflow"), os.getenv("PYTHONPATH")]))
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parents[1] / "workflow"), os.getenv("PYTHONPATH")])
+)
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 

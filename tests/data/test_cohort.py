@@ -29,7 +29,10 @@ LABS = pd.DataFrame(
 
 
 def load(labs=LABS, max_age=None, **keys):
-    data = {"histories": {"path": "h", "layout": "events", **keys}, "covariates": {"path": "l", "time": "day", "max_age": max_age}}
+    data = {
+        "histories": {"path": "h", "layout": "events", **keys},
+        "covariates": {"path": "l", "time": "day", "max_age": max_age},
+    }
     return ingest(Data.model_validate(data), GRAPH, "", {"h": HISTORIES, "l": labs})
 
 
@@ -102,7 +105,15 @@ def test_conditions_have_three_values(condition, expected):
     np.testing.assert_equal(satisfies(condition, PEOPLE), expected)
 
 
-@pytest.mark.parametrize(("condition", "message"), [("arm == 'yess'", "Did you mean 'yes'"), ("agee > 1", "Did you mean 'age'"), ("age", "not true or false"), ("log(age - 10) > 0", "not a finite number for subject a")])
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("arm == 'yess'", "Did you mean 'yes'"),
+        ("agee > 1", "Did you mean 'age'"),
+        ("age", "not true or false"),
+        ("log(age - 10) > 0", "not a finite number for subject a"),
+    ],
+)
 def test_mistakes_in_conditions(condition, message):
     with pytest.raises(UserError, match=message):
         satisfies(condition, PEOPLE)
@@ -111,7 +122,9 @@ def test_mistakes_in_conditions(condition, message):
 def test_design_columns():
     design = learn_design("age*arm", PEOPLE)
     assert design.names == ("age", "arm[yes]", "age:arm[yes]", "missing(age)")
-    np.testing.assert_equal(design.matrix(PEOPLE), [[10, 20, 30, np.nan], [0, 1, 1, 0], [0, 20, 30, np.nan], [0, 0, 0, 1]])
+    np.testing.assert_equal(
+        design.matrix(PEOPLE), [[10, 20, 30, np.nan], [0, 1, 1, 0], [0, 20, 30, np.nan], [0, 0, 0, 1]]
+    )
     assert learn_design("age:arm", PEOPLE).names[:2] == ("age:arm[no]", "age:arm[yes]")
 
 

@@ -37,7 +37,9 @@ def frame():
 def read(path, formula="bili + site", event=None, extra=(), origin=None, last="end", **options):
     entered = {"Dead": {"time": last, "status": "died", "event": event}}
     histories = {"path": str(path), "layout": "wide", "initial": "Well", "end": last, "entered": entered, **options}
-    data = ingest(Data.model_validate({"histories": histories, "covariates": list(extra), "time_origin": origin}), GRAPH, "days")
+    data = ingest(
+        Data.model_validate({"histories": histories, "covariates": list(extra), "time_origin": origin}), GRAPH, "days"
+    )
     people = people_at(data, 0, select(data, 0, [formula], impute=True).stays)
     labels = [[people[name].label(value).lower() for value in people[name].values] for name in formula.split(" + ")]
     return dict(zip(people.ids, zip(data.histories.end, data.histories.absorbed, *labels, strict=True), strict=True))
@@ -154,7 +156,9 @@ WRITERS = {
     "t.dta": labelled(pyreadstat.write_dta),
     "t.sav": labelled(pyreadstat.write_sav),
     "t.xpt": lambda table, path: pyreadstat.write_xport(table, str(path)),
-    "t.rds": lambda table, path: rdata.write_rds(path, table.astype({"id": object, "site": object}).astype({"site": "category"})),
+    "t.rds": lambda table, path: rdata.write_rds(
+        path, table.astype({"id": object, "site": object}).astype({"site": "category"})
+    ),
 }
 
 
@@ -209,7 +213,17 @@ def test_day_and_month_are_never_guessed(saved):
 
 
 @settings(max_examples=150)
-@given(st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 4), st.binary(max_size=2) | st.sampled_from([b'"', b",", b"\n", b";", b"-", b"e999", b"\r"])), min_size=1, max_size=4))
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, len(CLEAN)),
+            st.integers(0, 4),
+            st.binary(max_size=2) | st.sampled_from([b'"', b",", b"\n", b";", b"-", b"e999", b"\r"]),
+        ),
+        min_size=1,
+        max_size=4,
+    )
+)
 def test_arbitrary_damage_is_read_or_refused_but_never_a_crash(tmp_path, edits):
     content = CLEAN.encode()
     for at, length, new in edits:
@@ -217,7 +231,16 @@ def test_arbitrary_damage_is_read_or_refused_but_never_a_crash(tmp_path, edits):
     (path := tmp_path / "t.csv").write_bytes(content)
     try:
         found = ingest(
-            Data.model_validate({"histories": {"path": str(path), "layout": "wide", "initial": "Well", "entered": {"Dead": {"time": "end", "status": "died"}}}}),
+            Data.model_validate(
+                {
+                    "histories": {
+                        "path": str(path),
+                        "layout": "wide",
+                        "initial": "Well",
+                        "entered": {"Dead": {"time": "end", "status": "died"}},
+                    }
+                }
+            ),
             GRAPH,
             "days",
         )

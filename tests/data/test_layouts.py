@@ -14,7 +14,9 @@ CHAIN = StateGraph.declare({"A": ["B", "C", "D"], "B": ["C", "D"], "C": ["D"], "
 
 
 def read(frame, layout, graph=GRAPH, **keys):
-    return ingest(Data.model_validate({"histories": {"path": "h.csv", "layout": layout, **keys}}), graph, "", {"h.csv": frame})
+    return ingest(
+        Data.model_validate({"histories": {"path": "h.csv", "layout": layout, **keys}}), graph, "", {"h.csv": frame}
+    )
 
 
 def stays(data):
@@ -62,7 +64,9 @@ def test_the_audit_names_the_fault_and_only_its_subject(rows, fault):
 def test_the_audit_reports_every_fault_at_once():
     with pytest.raises(UserError) as caught:
         read(intervals("p 0 1 A B", "p 2 3 B D", "q 0 1 C A", "r 0 2 A B", "r 1 3 B B"), "intervals", CHAIN)
-    assert [text in str(caught.value) for text in ("gap", "overlap", "undeclared transition C->A for subject q")] == [True] * 3
+    assert [text in str(caught.value) for text in ("gap", "overlap", "undeclared transition C->A for subject q")] == [
+        True
+    ] * 3
 
 
 def test_events_without_closing_rows_are_refused_but_a_rare_one_is_counted():
@@ -85,7 +89,11 @@ def test_wide_orders_ties_as_declared_and_counts_what_it_skips():
 
 @pytest.mark.parametrize(
     ("times", "fault"),
-    [({"B": 6}, "after the end of follow-up"), ({"C": 1, "B": 2}, "undeclared transition C->B"), ({"end": None}, "needs this time")],
+    [
+        ({"B": 6}, "after the end of follow-up"),
+        ({"C": 1, "B": 2}, "undeclared transition C->B"),
+        ({"end": None}, "needs this time"),
+    ],
 )
 def test_wide_faults(times, fault):
     with pytest.raises(UserError, match=fault):
@@ -94,7 +102,9 @@ def test_wide_faults(times, fault):
 
 def test_wide_refuses_a_repeated_subject():
     with pytest.raises(UserError, match="a repeated subject for subject p"):
-        read(pd.DataFrame({"id": ["p", "p"], "end": 5, "D": 1}), "wide", CHAIN, initial="A", entered={"D": {"time": "D"}})
+        read(
+            pd.DataFrame({"id": ["p", "p"], "end": 5, "D": 1}), "wide", CHAIN, initial="A", entered={"D": {"time": "D"}}
+        )
 
 
 def visits(frame, graph=GRAPH, **keys):
@@ -119,7 +129,11 @@ def test_last_known_alive_ends_follow_up_sooner():
 def test_shortest_route_fills_in_states_or_refuses_to_choose():
     line = StateGraph.declare({"A": ["B"], "B": ["C"], "C": ["D"], "D": []})
     frame = events(a="A 0, D 1")
-    assert [stay[3:] for stay in stays(visits(frame, line, between_visits="shortest_route"))] == [(2, "A", "B"), (1, "B", "C"), (0, "C", "D")]
+    assert [stay[3:] for stay in stays(visits(frame, line, between_visits="shortest_route"))] == [
+        (2, "A", "B"),
+        (1, "B", "C"),
+        (0, "C", "D"),
+    ]
     with pytest.raises(UserError, match="undeclared transition A->D"):
         visits(frame, line)
     diamond = StateGraph.declare({"A": ["B", "C"], "B": ["D"], "C": ["D"], "D": []})
@@ -154,7 +168,9 @@ def histories(draw, graph):
 def test_any_history_reads_back_the_same_from_every_layout(graph, data):
     frame = data.draw(histories(graph))
     first, last = frame.drop_duplicates("id"), frame.drop_duplicates("id", keep="last")
-    seen = pd.concat([first.assign(time=first["start"], state=first["from"]), frame.assign(time=frame["stop"], state=frame["to"])])
+    seen = pd.concat(
+        [first.assign(time=first["start"], state=first["from"]), frame.assign(time=frame["stop"], state=frame["to"])]
+    )
     seen = seen[["id", "time", "state"]]
     expected = stays(read(seen, "events", graph))
     assert [(i, a, b, x, y or x) for i, a, b, _, x, y in expected] == list(frame.itertuples(index=False, name=None))

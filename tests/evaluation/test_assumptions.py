@@ -42,6 +42,15 @@ def test_an_effect_that_reverses_is_not_proportional():
     random = np.random.default_rng(1)
     x, z = random.normal(size=(2, 1000))
     early = random.exponential(np.exp(-0.6 * x))
-    ends = pd.DataFrame({"id": range(1000), "time": np.where(early < 1, early, 1 + random.exponential(np.exp(0.6 * x))), "state": "Dead"})
-    frames = {"events.csv": pd.concat([ends.assign(time=0, state="Well"), ends]), "baseline.csv": pd.DataFrame({"id": range(1000), "x": x, "z": z})}
+    ends = pd.DataFrame(
+        {
+            "id": range(1000),
+            "time": np.where(early < 1, early, 1 + random.exponential(np.exp(0.6 * x))),
+            "state": "Dead",
+        }
+    )
+    frames = {
+        "events.csv": pd.concat([ends.assign(time=0, state="Well"), ends]),
+        "baseline.csv": pd.DataFrame({"id": range(1000), "x": x, "z": z}),
+    }
     assert violated(checks(cohort_of(frames, landmark=0))) == {"Well proportional_hazards"}

@@ -21,7 +21,9 @@ def two_outcomes(p):
 
 def test_brier_and_auc_worked_by_hand():
     p, labels, weights = two_outcomes([0.2, 0.6, 0.6, 0.9]), np.array([0, 0, 1, 1]), np.array([1.0, 2, 1, 4])
-    np.testing.assert_allclose(metrics.brier(p, labels, weights).value, np.array([1, 1, 2]) * (0.04 + 0.72 + 0.16 + 0.04) / 8)
+    np.testing.assert_allclose(
+        metrics.brier(p, labels, weights).value, np.array([1, 1, 2]) * (0.04 + 0.72 + 0.16 + 0.04) / 8
+    )
     np.testing.assert_allclose(metrics.auc(p, labels, weights, np.zeros((1, 4), int)).value, (1 + 1 + 12) / 15)
 
 
@@ -36,7 +38,12 @@ def test_standard_errors_match_the_spread_over_samples():
         p, weights, fold = random.uniform(0.05, 0.6, 400), random.uniform(1, 3, 400), random.integers(5, size=(1, 400))
         labels = (random.random(400) < p).astype(int)
         own, flat = (metrics.brier(two_outcomes(q), labels, weights) for q in (p, np.full(400, 0.325)))
-        estimates = [own, own - flat, metrics.scaled_brier(own, flat), metrics.auc(two_outcomes(p), labels, weights, fold)]
+        estimates = [
+            own,
+            own - flat,
+            metrics.scaled_brier(own, flat),
+            metrics.auc(two_outcomes(p), labels, weights, fold),
+        ]
         found.append([(estimate.value[1], estimate.error[1]) for estimate in estimates])
     values, errors = np.array(found).T
     np.testing.assert_allclose(errors.mean(1), values.std(1), rtol=0.11)  # 3 SE of a spread from 400 samples
@@ -45,7 +52,9 @@ def test_standard_errors_match_the_spread_over_samples():
 def test_pooling_origins_equals_scoring_everyone_together():
     random = np.random.default_rng(1)
     p, labels, weights = two_outcomes(random.random(50)), random.integers(2, size=50), random.uniform(1, 3, 50)
-    parts = [(metrics.brier(p[..., s], labels[s], weights[s]), weights[s], range(3)) for s in (slice(20), slice(20, 50))]
+    parts = [
+        (metrics.brier(p[..., s], labels[s], weights[s]), weights[s], range(3)) for s in (slice(20), slice(20, 50))
+    ]
     pooled, together = metrics.pool(parts, 3, 0.0), metrics.brier(p, labels, weights)
     np.testing.assert_allclose([pooled.value, pooled.error], [together.value, together.error])
 
@@ -114,6 +123,16 @@ def test_calibration_finds_the_true_slope(truth, spread):
     p, labels, weights = truth[0]
     for outcome in range(3):
         odds = (p[0, outcome] / (1 - p[0, outcome])) ** spread
-        rows = {row["metric"]: row for table, row in calibrate(odds / (1 + odds), labels == outcome, weights) if table == "calibration"}
-        assert abs(rows["slope"]["estimate"] - 1 / spread) < 0.8 * (rows["slope"]["upper"] - rows["slope"]["lower"]) < 0.4
-        assert (rows["ici"]["estimate"] < 0.015) == (abs(rows["observed_expected"]["estimate"] - 1) < 0.03) == (spread == 1)
+        rows = {
+            row["metric"]: row
+            for table, row in calibrate(odds / (1 + odds), labels == outcome, weights)
+            if table == "calibration"
+        }
+        assert (
+            abs(rows["slope"]["estimate"] - 1 / spread) < 0.8 * (rows["slope"]["upper"] - rows["slope"]["lower"]) < 0.4
+        )
+        assert (
+            (rows["ici"]["estimate"] < 0.015)
+            == (abs(rows["observed_expected"]["estimate"] - 1) < 0.03)
+            == (spread == 1)
+        )

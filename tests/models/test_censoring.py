@@ -10,7 +10,12 @@ from tests.helpers import GRAPH, WELL, cohort_of, events, fit, predict, scenario
 def test_weights_worked_by_hand():
     # At 1, after the transitions: c is censored among c, d and e in Well, and b among a and b in Ill.
     frame = events(
-        a="Well 0, Ill 1, Dead 2", b="Well 0, Ill 1, Ill 1", c="Well 0, Well 1", d="Well 0, Well 3", e="Well 0, Ill 2, Ill 9", f="Well 0, Dead 1"
+        a="Well 0, Ill 1, Dead 2",
+        b="Well 0, Ill 1, Ill 1",
+        c="Well 0, Well 1",
+        d="Well 0, Well 3",
+        e="Well 0, Ill 2, Ill 9",
+        f="Well 0, Dead 1",
     )
     cohort = cohort_of({"events.csv": frame}, landmark=0)
     model = fit_censoring(cohort, "", np.ones(6))

@@ -34,7 +34,10 @@ def brute_force(model, person, process, horizons, paths=40_000):
             state[who], spent[who], fresh[who] = np.array([graph.edges[edge][1] for edge in edges])[chosen], 0, True
             for row, horizon in zip(seen, horizons, strict=True):
                 row[who] = np.where(clock[who] <= horizon + 1e-9, state[who], row[who])
-    return np.array([np.bincount(np.array(process.outcome_of)[row], minlength=len(process.outcomes)) for row in seen]) / paths
+    return (
+        np.array([np.bincount(np.array(process.outcome_of)[row], minlength=len(process.outcomes)) for row in seen])
+        / paths
+    )
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +100,9 @@ def test_intervals_recover_a_known_chain_under_censoring_within_steps(homogeneou
 def test_one_interval_is_the_direct_model(target):
     cohort = cohort_of(tables(500))
     found = [
-        predict(fit(cohort, method, (3.0,), target, predictors="x", penalty="none", **options), cohort, WELL, (3.0,), target)
+        predict(
+            fit(cohort, method, (3.0,), target, predictors="x", penalty="none", **options), cohort, WELL, (3.0,), target
+        )
         for method, options in (("intervals", {"step": 3}), ("multinomial", {}))
     ]
     # For a traversal, the step also tells apart the states that make up "not traversed".

@@ -24,7 +24,10 @@ def test_powers_of_one_matrix():
 
 
 def test_a_forecast_averages_over_the_state_that_an_update_observes():
-    first, second = [[0, 0.4, 0.6, 0], *np.eye(4)[1:]], [[1, 0, 0, 0], [0, 0.75, 0, 0.25], [0, 0, 0.9, 0.1], [0, 0, 0, 1]]
+    first, second = (
+        [[0, 0.4, 0.6, 0], *np.eye(4)[1:]],
+        [[1, 0, 0, 0], [0, 0.75, 0, 0.25], [0, 0, 0.9, 0.1], [0, 0, 0, 1]],
+    )
     assert propagate_matrices([1, 0, 0, 0], [first, second])[-1, 3] == pytest.approx(0.16)
     assert propagate_matrices([0, 1, 0, 0], [second])[-1, 3] == pytest.approx(0.25)
     assert propagate_matrices([0.6, 0.4, 0], [[0.9, 0, 0.1], [0, 0.7, 0.3], DEATH])[-1, 2] == pytest.approx(0.18)
@@ -55,7 +58,10 @@ def test_aalen_johansen_worked_by_hand():
 
 
 @pytest.mark.parametrize("once", [True, False])
-@given(st.lists(st.lists(st.sampled_from([0, 0, 0.01, 0.5, 40.0]), min_size=4, max_size=4), max_size=9), st.sampled_from([2, 300]))
+@given(
+    st.lists(st.lists(st.sampled_from([0, 0, 0.01, 0.5, 40.0]), min_size=4, max_size=4), max_size=9),
+    st.sampled_from([2, 300]),
+)
 def test_both_ways_of_multiplying_equal_the_plain_matrix_product(once, jumps, people):
     jumps, risk = np.array(jumps).reshape(-1, 4), np.random.default_rng(1).lognormal(size=(4, people))
     step, edge = np.nonzero(jumps)
@@ -83,7 +89,9 @@ def recorded(frames, step):
 @pytest.mark.parametrize("target", ["occupation", "traversal Ill->Well"])
 def test_cox_without_predictors_is_the_reference_when_everyone_has_one_origin(step, target):
     cohort = cohort_of(recorded(tables(6000), step), landmark=0)
-    cox, reference = (predict(fit(cohort, method, target=target), cohort, target=target) for method in ("cox", "aalen_johansen"))
+    cox, reference = (
+        predict(fit(cohort, method, target=target), cohort, target=target) for method in ("cox", "aalen_johansen")
+    )
     if target == "occupation":
         np.testing.assert_allclose(cox, reference, atol=1e-12)
     else:  # Cox also learns from stays after the first traversal
@@ -98,17 +106,23 @@ def test_little_bias_when_half_the_cohort_leaves_at_one_recorded_time():
     assert 0.45 < truth[0, 0].mean() < 0.55
 
     def bias(**options):
-        return np.abs((predict(fit(cohort, "cox", predictors="x", **options), cohort, horizons=[2.0]) - truth).mean(-1)).max()
+        return np.abs(
+            (predict(fit(cohort, "cox", predictors="x", **options), cohort, horizons=[2.0]) - truth).mean(-1)
+        ).max()
 
     assert bias() < 0.02 < 0.07 < bias(propagation="exponential")
 
 
 @pytest.mark.parametrize(
-    ("subjects", "step", "speed", "strength"), [(7000, 1e-9, 1, 1), (7000, 1e-9, 3, 2.5), (30000, 1e-9, 2, 1), (30000, 1 / 365, 1, 2)]
+    ("subjects", "step", "speed", "strength"),
+    [(7000, 1e-9, 1, 1), (7000, 1e-9, 3, 2.5), (30000, 1e-9, 2, 1), (30000, 1 / 365, 1, 2)],
 )
 def test_merged_jumps_stay_within_a_ten_thousandth_of_the_exact_product(subjects, step, speed, strength):
     edges = {
-        name: {"rate": law["rate"] * (1 if "Dead" in name else speed), "effects": {k: v * strength for k, v in law["effects"].items()}}
+        name: {
+            "rate": law["rate"] * (1 if "Dead" in name else speed),
+            "effects": {k: v * strength for k, v in law["effects"].items()},
+        }
         for name, law in EDGES.items()
     }
     cohort = cohort_of(recorded(tables(subjects, edges=edges), step))
@@ -120,4 +134,6 @@ def test_merged_jumps_stay_within_a_ten_thousandth_of_the_exact_product(subjects
         merged = model.predict(people, process, (0.5, 3.0))
         assert 1e-9 < np.abs(merged - replace(model, merge=False).predict(people, process, (0.5, 3.0))).max() < 1e-4
         curve = model.curve_horizons((0.5, 3.0))
-        np.testing.assert_allclose(model.trace(people.take(slice(3)), process, curve)[0][-1], merged[-1, :, :3], atol=1e-12)
+        np.testing.assert_allclose(
+            model.trace(people.take(slice(3)), process, curve)[0][-1], merged[-1, :, :3], atol=1e-12
+        )

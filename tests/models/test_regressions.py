@@ -26,7 +26,9 @@ def test_cox_on_six_shuffled_subjects_worked_by_hand():
 def test_a_late_entrant_is_not_at_risk_at_entry_and_cannot_swamp_earlier_risk_sets():
     sets = RiskSets(Spells(np.arange(3), np.array([0, 0, 2]), np.array([2, 3, 4]), np.ones(3, bool)), np.ones(3))
     log_risk = np.array([0.0, 0.0, 60.0])
-    np.testing.assert_allclose(sets.weighted_sums(log_risk, np.exp(log_risk), np.ones((3, 1)))[:, 0], [2, np.exp(60), np.exp(60)])
+    np.testing.assert_allclose(
+        sets.weighted_sums(log_risk, np.exp(log_risk), np.ones((3, 1)))[:, 0], [2, np.exp(60), np.exp(60)]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +81,9 @@ def test_a_weight_is_that_many_copies_of_the_subject(method, options):
     }
     options = options | {"predictors": "x + z"}
     weighted = fit(cohort, method, weights=times[cohort.people.ids.astype(int)] * 1.0, **options)
-    np.testing.assert_allclose(predict(weighted, cohort), predict(fit(cohort_of(copies), method, **options), cohort), atol=1e-8)
+    np.testing.assert_allclose(
+        predict(weighted, cohort), predict(fit(cohort_of(copies), method, **options), cohort), atol=1e-8
+    )
 
 
 def test_auto_shrinks_noise_and_spares_signal():
@@ -88,7 +92,9 @@ def test_auto_shrinks_noise_and_spares_signal():
     cohort = cohort_of(frames | {"baseline.csv": frames["baseline.csv"].assign(**noise)})
 
     def kept(predictors):
-        auto, free = (fit(cohort, "cox", predictors=predictors, penalty=p).hazards[0].regression.slopes for p in ("auto", "none"))
+        auto, free = (
+            fit(cohort, "cox", predictors=predictors, penalty=p).hazards[0].regression.slopes for p in ("auto", "none")
+        )
         return np.linalg.norm(auto) / np.linalg.norm(free)
 
     assert kept("+".join(noise)) < 0.8 < 0.97 < kept("x + z") < 1
@@ -115,7 +121,11 @@ def test_constant_and_aliased_columns_are_dropped_and_recorded():
     for method in ("cox", "multinomial"):
         model = fit(cohort, method, predictors="x + same + twice", penalty="none", censoring="")
         assert {row["term"] for row in model.coefficients() if row["note"]} == {"same", "twice"}
-        np.testing.assert_allclose(predict(model, cohort), predict(fit(cohort, method, predictors="x", penalty="none", censoring=""), cohort), atol=1e-9)
+        np.testing.assert_allclose(
+            predict(model, cohort),
+            predict(fit(cohort, method, predictors="x", penalty="none", censoring=""), cohort),
+            atol=1e-9,
+        )
 
 
 def test_a_model_refuses_a_target_that_it_was_not_fitted_to():

@@ -47,7 +47,13 @@ def test_plain_snakemake_in_a_fresh_checkout_notices_edited_code_and_nothing_els
     results = tmp_path / "results" / "study"
 
     def snakemake(file=study[0], status=0):
-        done = subprocess.run([sys.executable, "-m", "snakemake", "--cores", "all", "--config", f"study={file}"], cwd=tmp_path, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [sys.executable, "-m", "snakemake", "--cores", "all", "--config", f"study={file}"],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
         assert done.returncode == status, done.stderr
         return done
 
@@ -81,20 +87,37 @@ def test_check_reports_all_problems_at_once(tmp_path):
     frames["events.csv"] = pd.concat([frames["events.csv"], events(p="Dead 0, Well 1, Well 2")])
     frames["baseline.csv"] = pd.concat([frames["baseline.csv"]] * 2)
     assert "2 problems" in cli("check", write_study(tmp_path, frames), status=2).stderr
-    done = cli("check", write_study(tmp_path, tables(20), profiles={"p": {"x": "high", "z": 1}}, updating={"subjects": 99}), status=2)
+    done = cli(
+        "check",
+        write_study(tmp_path, tables(20), profiles={"p": {"x": "high", "z": 1}}, updating={"subjects": 99}),
+        status=2,
+    )
     assert "2 problems" in done.stderr
     assert "in Well" in done.stdout
 
 
 def start(file, results, **options):
-    return subprocess.Popen(command("run", file, "--results", results), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    return subprocess.Popen(
+        command("run", file, "--results", results),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill", "full disk"])
 def test_the_same_command_resumes(study, tmp_path, how):
     if how == "full disk":  # no file may grow past this, which the chart scripts do
         limit = (200_000, 200_000)
-        done = cli("run", study[0], "--results", tmp_path, status=2, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
+        done = cli(
+            "run",
+            study[0],
+            "--results",
+            tmp_path,
+            status=2,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit),
+        )
         assert "Make room" in done.stderr
     else:
         with start(study[0], tmp_path, start_new_session=True) as process:

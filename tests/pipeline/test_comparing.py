@@ -19,7 +19,11 @@ def misaligned(results, a, b):
 
 
 def headline(results, a, b):
-    (row,) = results["comparison"].query("model_a == @a and model_b == @b and horizon.isna() and evaluation == 'held_out'").to_dict("records")
+    (row,) = (
+        results["comparison"]
+        .query("model_a == @a and model_b == @b and horizon.isna() and evaluation == 'held_out'")
+        .to_dict("records")
+    )
     return row
 
 
@@ -56,7 +60,9 @@ def test_the_headline_is_the_mean_paired_difference_over_horizons(results):
 
 
 def test_equally_good_models_seldom_get_a_winner():
-    wins = [names_a_winner(draw(scenario(400), seed), *EQUAL_PAIRS["direct, one real predictor each"]) for seed in range(60)]
+    wins = [
+        names_a_winner(draw(scenario(400), seed), *EQUAL_PAIRS["direct, one real predictor each"]) for seed in range(60)
+    ]
     assert sum(wins) <= 6  # at a true 5%, more has a chance of 3%
 
 
@@ -67,7 +73,10 @@ def test_the_reference_has_no_skill(results):
 
 def test_agreement_is_that_of_the_published_predictions(results):
     cell = "origin == 'Well' and horizon == 3 and model_a == 'cox' and model_b == 'blind'"
-    a, b = (probabilities(results, model=m, evaluation="apparent", origin="Well", horizon=3).droplevel("model") for m in ("cox", "blind"))
+    a, b = (
+        probabilities(results, model=m, evaluation="apparent", origin="Well", horizon=3).droplevel("model")
+        for m in ("cox", "blind")
+    )
     sizes = results["agreement"].query(cell).set_index("outcome")["mean_absolute"]
     assert sizes.drop("all").to_dict() == pytest.approx((a - b).abs().groupby("outcome").mean().to_dict())
     assert results["agreement_groups"].query(cell).sort_values("mean_distance").iloc[-1]["variable"] == "x"
@@ -75,7 +84,10 @@ def test_agreement_is_that_of_the_published_predictions(results):
 
 def test_an_external_cohort_is_predicted_by_the_whole_fit_and_scored_on_its_own_outcomes(tmp_path):
     other = {f"other_{name}": frame for name, frame in tables(800, seed=2, dropout={}).items()}
-    external = {"histories": {"path": "other_events.csv", "layout": "events"}, "covariates": {"path": "other_baseline.csv"}}
+    external = {
+        "histories": {"path": "other_events.csv", "layout": "events"},
+        "covariates": {"path": "other_baseline.csv"},
+    }
     results = run(tmp_path, FRAMES | other, validation={"external": external})
     found = probabilities(results, evaluation="external")
     people = found.reset_index().drop_duplicates("id")[["id", "landmark", "origin"]].rename(columns={"origin": "state"})
@@ -83,13 +95,20 @@ def test_an_external_cohort_is_predicted_by_the_whole_fit_and_scored_on_its_own_
     np.testing.assert_allclose(found, probabilities({"predictions": expected}), atol=1e-12)
     died = other["other_events.csv"].query("state == 'Dead' and time <= 4")["id"].astype(str)
     dead = found.reset_index().query("model == 'blend' and outcome == 'Dead' and horizon == 3")
-    cell = "evaluation == 'external' and model == 'blend' and origin == 'all' and horizon == 3 and outcome == 'Dead' and metric == 'brier'"
-    assert results["scores"].query(cell)["estimate"].item() == pytest.approx(((dead["id"].isin(died) - dead["probability"]) ** 2).mean())
+    cell = (
+        "evaluation == 'external' and model == 'blend' and origin == 'all' and horizon == 3 and outcome == 'Dead' "
+        "and metric == 'brier'"
+    )
+    assert results["scores"].query(cell)["estimate"].item() == pytest.approx(
+        ((dead["id"].isin(died) - dead["probability"]) ** 2).mean()
+    )
 
 
 def test_temporal_validation_predicts_each_period_from_the_earlier_ones(tmp_path):
     baseline = FRAMES["baseline.csv"].assign(year=lambda t: 2000 + t["id"] % 3)
-    forward = run(tmp_path, FRAMES | {"baseline.csv": baseline}, models={"m": COX}, validation={"by": "year", "forward": True})
+    forward = run(
+        tmp_path, FRAMES | {"baseline.csv": baseline}, models={"m": COX}, validation={"by": "year", "forward": True}
+    )
     held_out = probabilities(forward, model="m", evaluation="held_out")
     assert set(held_out.index.get_level_values("id").astype(int) % 3) == {1, 2}
     first = run(tmp_path, results="first", models={"m": COX}, population="year == 2000")
@@ -115,13 +134,18 @@ def test_rounded_imports_are_scored_as_given(imported):
     results = imported(lambda rows: rows.round(2))
     assert misaligned(results, "cox", "theirs") == {}
     assert abs(headline(results, "cox", "theirs")["difference"]) < 5e-4
-    assert np.abs(probabilities(results, model="theirs").unstack("outcome").sum(axis=1) - 1).max() == pytest.approx(0.01)
+    assert np.abs(probabilities(results, model="theirs").unstack("outcome").sum(axis=1) - 1).max() == pytest.approx(
+        0.01
+    )
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: rows.assign(probability=np.resize([0.58, 0.31, 0.19], len(rows))), "sum to 1.08.*separate binary models.*Nothing is rescaled"),
+        (
+            lambda rows: rows.assign(probability=np.resize([0.58, 0.31, 0.19], len(rows))),
+            "sum to 1.08.*separate binary models.*Nothing is rescaled",
+        ),
         (lambda rows: rows.assign(probability=rows["probability"] * 1.001), "further from 1 than rounding explains"),
         (lambda rows: rows.query("outcome != 'Dead'"), "an omitted state"),
         (lambda rows: pd.concat([rows, rows.head(1)]), "given twice"),
@@ -136,7 +160,10 @@ def test_bad_imports_are_refused(imported, change, message):
 @pytest.mark.parametrize(
     ("dimension", "change"),
     [
-        ("event", lambda rows: rows.assign(outcome=rows["outcome"].where(rows["outcome"] != rows["origin"], "no_exit"))),
+        (
+            "event",
+            lambda rows: rows.assign(outcome=rows["outcome"].where(rows["outcome"] != rows["origin"], "no_exit")),
+        ),
         ("landmark", lambda rows: rows.assign(landmark=2)),
         ("horizon", lambda rows: rows.assign(horizon=rows["horizon"] + 1)),
         ("population", lambda rows: rows.query("origin == 'Well'")),

@@ -42,7 +42,15 @@ def test_an_edge_with_hardly_any_events(tmp_path, deaths):
     frames["baseline.csv"] = pd.concat([frames["baseline.csv"], pd.DataFrame({"id": [900, 901], "x": [3, -1], "z": 1})])
     results = run(tmp_path, frames, targets=["occupation", "first_exit"], **EVERY_METHOD)
     assert set(coherent(results).query("model == 'transition' and origin == 'Well'")["status"]) == {"weak"}
-    died = probabilities(results, model=["direct", "transition", "reset"], evaluation="apparent", target="first_exit", origin="Well", outcome="Dead", horizon=3)
+    died = probabilities(
+        results,
+        model=["direct", "transition", "reset"],
+        evaluation="apparent",
+        target="first_exit",
+        origin="Well",
+        outcome="Dead",
+        horizon=3,
+    )
     assert died.groupby("model").mean().between(deaths / 300, deaths / 40).all()
 
 
@@ -89,7 +97,10 @@ def test_an_empty_landmark_and_a_horizon_past_follow_up(tmp_path):
     ids=["one subject", "no events", "all censored at once", "nobody at all"],
 )
 def test_degenerate_cohorts(tmp_path, paths, landmark):
-    frames = {"events.csv": events(**paths), "baseline.csv": pd.DataFrame({"id": list("abc"), "x": [1, 2, 4], "z": ["u", "v", "u"]})}
+    frames = {
+        "events.csv": events(**paths),
+        "baseline.csv": pd.DataFrame({"id": list("abc"), "x": [1, 2, 4], "z": ["u", "v", "u"]}),
+    }
     results = run(tmp_path, frames, landmarks=landmark, updating={"subjects": ["a"]}, **EVERY_METHOD)
     assert "ok" not in set(coherent(results)["status"])
 

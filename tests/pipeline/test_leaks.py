@@ -23,7 +23,9 @@ STUDY = {
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     random = np.random.default_rng(1)
-    labs = pd.DataFrame({"id": np.arange(1, 301).repeat(3), "day": random.uniform(0, 2, 900), "lab": random.normal(size=900)})
+    labs = pd.DataFrame(
+        {"id": np.arange(1, 301).repeat(3), "day": random.uniform(0, 2, 900), "lab": random.normal(size=900)}
+    )
     frames = tables(300) | {"labs.csv": labs}
     return frames, run(tmp_path_factory.mktemp("original"), frames, **STUDY)
 
@@ -40,7 +42,9 @@ def test_a_subjects_own_outcome_does_not_reach_their_held_out_prediction(origina
     events = frames["events.csv"]
     who = events.query("time == 8")["id"].iloc[0]
     death = pd.DataFrame({"id": [who], "time": 1.001, "state": "Dead"})
-    changed = run(tmp_path, frames | {"events.csv": pd.concat([events.query("id != @who or time <= 1"), death])}, **STUDY)
+    changed = run(
+        tmp_path, frames | {"events.csv": pd.concat([events.query("id != @who or time <= 1"), death])}, **STUDY
+    )
     change = (probabilities(changed, id=str(who)) - probabilities(results, id=str(who))).abs()
     change = change.groupby(["evaluation", "model"]).max()
     assert len(change) == 12

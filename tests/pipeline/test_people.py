@@ -27,7 +27,13 @@ def frames(subjects):
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    study = {"models": MODELS, "predictors": "ns(x, 2) + z + site", "landmarks": [0.5, 1], "horizons": [1, 2.5], "window": 3}
+    study = {
+        "models": MODELS,
+        "predictors": "ns(x, 2) + z + site",
+        "landmarks": [0.5, 1],
+        "horizons": [1, 2.5],
+        "window": 3,
+    }
     study |= {"targets": ["occupation", "first_exit"], "profiles": {"p": PROFILE}, "bootstrap": {"replicates": 10}}
     return run(tmp_path_factory.mktemp("people"), frames(400), updating={"subjects": [1, 2, 3, 4]}, **study)
 
@@ -53,7 +59,11 @@ def test_predict_reproduces_apparent_predictions(tmp_path, subjects):
     new = new.merge(data["baseline.csv"].astype({"id": str}))
     assert new["x"].isna().any()
     np.testing.assert_allclose(probabilities({"predictions": predict(results, new)}), apparent, atol=1e-9)
-    assert results["trajectories"].query("model == 'transition' and outcome == 'Dead' and horizon == 3 and origin == 'Well'")["probability"].is_monotonic_increasing
+    assert (
+        results["trajectories"]
+        .query("model == 'transition' and outcome == 'Dead' and horizon == 3 and origin == 'Well'")["probability"]
+        .is_monotonic_increasing
+    )
     assert results["trajectories"]["profile"].unique().tolist() == ["low risk", "middle risk", "high risk"]
 
 
@@ -62,7 +72,9 @@ def test_curves_are_dense_only_where_the_method_is(results):
     horizons = table.groupby("model")["horizon"].apply(set)
     assert horizons["direct"] == horizons["blend"] == {1, 2.5}
     assert horizons["steps"] == set(np.arange(7) / 2)
-    assert all(len(horizons[model]) > 50 and {0, 1, 2.5, 3} <= horizons[model] for model in ("markov", "reset", "reference"))
+    assert all(
+        len(horizons[model]) > 50 and {0, 1, 2.5, 3} <= horizons[model] for model in ("markov", "reset", "reference")
+    )
     start = table.query("horizon == 0 and target == 'occupation'")
     assert (start["probability"] == (start["origin"] == start["outcome"])).all()
     later = table.query("horizon >= 1")
@@ -73,7 +85,9 @@ def test_curves_are_dense_only_where_the_method_is(results):
 def test_expected_times_fill_the_horizon_and_differences_are_paired(results):
     total = results["expected_time"].groupby(CELL[:-1])["time"].sum()
     np.testing.assert_allclose(total, total.index.get_level_values("horizon"))
-    differences = results["trajectory_differences"].query("model_a == 'direct' and model_b == 'markov'").set_index(CELL[1:])
+    differences = (
+        results["trajectory_differences"].query("model_a == 'direct' and model_b == 'markov'").set_index(CELL[1:])
+    )
     curves = results["trajectories"].set_index(CELL).sort_index()
     gap = (curves.loc["direct", "probability"] - curves.loc["markov", "probability"]).dropna()
     np.testing.assert_allclose(differences["difference"].sort_index(), gap, atol=1e-12)
@@ -83,7 +97,10 @@ def test_expected_times_fill_the_horizon_and_differences_are_paired(results):
 def test_the_exported_matrices_multiply_to_the_prediction(results, model):
     cell = f"model == '{model}' and target == 'occupation' and landmark == 1 and origin == 'Ill'"
     matrices = [
-        [*rows.pivot(index="from", columns="to", values="probability").loc[["Well", "Ill"], list(STATES)].to_numpy(), [0, 0, 1]]
+        [
+            *rows.pivot(index="from", columns="to", values="probability").loc[["Well", "Ill"], list(STATES)].to_numpy(),
+            [0, 0, 1],
+        ]
         for _, rows in results["transition_matrices"].query(cell).groupby("stop")
     ]
     expected = results["trajectories"].query(cell + " and horizon == 2.5")["probability"]
@@ -91,7 +108,9 @@ def test_the_exported_matrices_multiply_to_the_prediction(results, model):
 
 
 def test_exported_hazards_are_near_the_true_ones(results):
-    hazard = results["baseline_hazards"].query("model == 'markov' and landmark == 1 and `from` == 'Well' and to == 'Ill'")
+    hazard = results["baseline_hazards"].query(
+        "model == 'markov' and landmark == 1 and `from` == 'Well' and to == 'Ill'"
+    )
     assert hazard["cumulative_hazard"].max() == pytest.approx(3 * 0.4 * np.exp(-0.2), rel=0.3)
 
 
@@ -100,7 +119,12 @@ def test_updating_sets_each_prediction_beside_the_earlier_forecast(results, tmp_
     both = table.merge(results["predictions"].query("evaluation == 'apparent'"), on=["id", *CELL])
     assert len(both) == len(table)
     np.testing.assert_allclose(both["probability_x"], both["probability_y"], atol=1e-12)
-    study = {"predictors": "ns(x, 2) + z + site", "landmarks": 0.5, "horizons": [1.5, 3], "models": {"markov": {"method": "cox"}}}
+    study = {
+        "predictors": "ns(x, 2) + z + site",
+        "landmarks": 0.5,
+        "horizons": [1.5, 3],
+        "models": {"markov": {"method": "cox"}},
+    }
     longer = run(tmp_path, frames(400), **study)["predictions"].query("evaluation == 'apparent'")
     earlier = table.query("model == 'markov'").dropna(subset="earlier_probability")
     both = earlier.merge(longer.assign(time=longer["horizon"] + 0.5), on=["id", "model", "time", "outcome"])
@@ -129,7 +153,10 @@ def test_mistakes_in_new_people(results, new, message):
 def test_the_model_file_works_alone_and_marks_extrapolation(results, tmp_path):
     shutil.copy(results.folder / "model.npz", tmp_path)
     pd.concat([people(), people(id="=far", x=40)]).to_csv(tmp_path / "new.csv", index=False)
-    assert "outside the training range" in cli("predict", "model.npz", "new.csv", "--output", "out.csv", cwd=tmp_path).stdout
+    assert (
+        "outside the training range"
+        in cli("predict", "model.npz", "new.csv", "--output", "out.csv", cwd=tmp_path).stdout
+    )
     marks = pd.read_csv(tmp_path / "out.csv", keep_default_na=False).groupby("id")["outside_range"].apply(set)
     assert marks.to_dict() == {"p": {""}, "'=far": {"x"}}
     people(site="c").to_csv(tmp_path / "new.csv", index=False)

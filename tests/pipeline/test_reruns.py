@@ -13,7 +13,9 @@ from landmarkflow.simulation.cohorts import SIMULATED_DATA
 from tests.helpers import computed, published, run, run_file, tables, write_study
 
 FRAMES = tables(200)
-FRAMES["baseline.csv"] = FRAMES["baseline.csv"].assign(full=lambda t: t["x"] ** 2, gappy=lambda t: t["x"].where(t["id"] > 20))
+FRAMES["baseline.csv"] = FRAMES["baseline.csv"].assign(
+    full=lambda t: t["x"] ** 2, gappy=lambda t: t["x"].where(t["id"] > 20)
+)
 MODELS = {"direct": {"method": "multinomial"}, "transition": {"method": "cox"}}
 BASE = {"models": MODELS, "validation": {"folds": 2}, "bootstrap": {"replicates": 2}, "window": 3}
 FITS = ("censoring", "fit", "bootstrap")
@@ -49,7 +51,9 @@ def test_moving_the_results_or_touching_the_data_computes_nothing(folder):
 def test_a_new_title_or_a_renamed_file_only_redraws_the_report(folder):
     assert computed(rerun(folder, title="Another")) == ["report"]
     (folder / "events.csv").rename(folder / "renamed.csv")
-    assert computed(rerun(folder, data=SIMULATED_DATA | {"histories": {"path": "renamed.csv", "layout": "events"}})) == ["report"]
+    assert computed(
+        rerun(folder, data=SIMULATED_DATA | {"histories": {"path": "renamed.csv", "layout": "events"}})
+    ) == ["report"]
 
 
 def test_a_new_landmark_computes_only_itself_and_going_back_nothing(folder):
@@ -83,7 +87,10 @@ def test_a_new_model_leaves_the_others_alone_unless_it_changes_who_is_complete(f
 
 
 def test_more_replicates_compute_only_the_new_ones(folder):
-    run(folder, **BASE | {"models": {}} | {"models": {"transition": MODELS["transition"]}, "bootstrap": {"replicates": 100}})
+    run(
+        folder,
+        **BASE | {"models": {}} | {"models": {"transition": MODELS["transition"]}, "bootstrap": {"replicates": 100}},
+    )
     results = rerun(folder, models={"transition": MODELS["transition"]}, bootstrap={"replicates": 103})
     assert {label.rpartition(" ")[2] for label in computed(results, *FITS)} == {"101-103"}
 
@@ -166,7 +173,10 @@ def test_clean_keeps_just_what_the_last_run_used(folder):
 
 def test_a_dry_run_says_why_and_changes_nothing(folder):
     before = {path: path.stat().st_mtime_ns for path in (folder / "results").rglob("*")}
-    session = Session(write_study(folder, **BASE | {"models": MODELS | {"direct": {"method": "multinomial", "penalty": 2}}}), folder / "results")
+    session = Session(
+        write_study(folder, **BASE | {"models": MODELS | {"direct": {"method": "multinomial", "penalty": 2}}}),
+        folder / "results",
+    )
     session.open(dry=True)
     assert "landmark 1: fit direct: method changed" in session.explain()
     assert "landmark 1: predictions of direct: follows from landmark 1: fit direct" in session.explain()

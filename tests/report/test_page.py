@@ -35,7 +35,9 @@ def browser():
     if not path and not os.getenv("REQUIRE_BROWSER"):
         pytest.skip("no browser: install chromium, or name one in CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking", "--disable-component-update"])
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
+        )
 
 
 @pytest.mark.parametrize("width", [1280, 375])
@@ -48,7 +50,9 @@ def test_the_page_works_offline(browser, results, width):
     def choose(selector, value):
         page.select_option(selector, value)
         page.wait_for_selector("body[aria-busy=false]")
-        return page.inner_text("#trajectories"), page.locator("#trajectories svg path").evaluate_all("p => p.map(e => e.getAttribute('d'))")
+        return page.inner_text("#trajectories"), page.locator("#trajectories svg path").evaluate_all(
+            "p => p.map(e => e.getAttribute('d'))"
+        )
 
     page.goto((results.folder / "report.html").as_uri())
     page.wait_for_selector("body[aria-busy=false]")
@@ -64,7 +68,9 @@ def test_the_page_works_offline(browser, results, width):
     assert f"given {ILL} at landmark 1" in ill[0]
     assert "Time after the landmark (years)" in ill[0]
     assert "Time (years)" in choose("#trajectories [name='time axis']", "absolute")[0]
-    expected = results["trajectories"].query("profile == 'low risk' and landmark == 1 and origin == @ILL and horizon == 3")
+    expected = results["trajectories"].query(
+        "profile == 'low risk' and landmark == 1 and origin == @ILL and horizon == 3"
+    )
     assert all(f"{value:.3f}" in page.inner_text("#trajectory_values") for value in expected["probability"])
     assert LEVEL in page.inner_text("#baseline")
 
@@ -86,7 +92,9 @@ def test_the_page_leads_with_the_verdict_and_holds_only_the_chosen_subjects(resu
     row = results["comparison"].query("horizon.isna() and landmark == 1 and model_b == 'transition'").iloc[0]
     assert f"{row['difference']:+.4f} ({row['lower']:+.4f} to {row['upper']:+.4f})" in first_screen
     assert "past follow-up" in first_screen
-    data = "".join(gzip.decompress(base64.b64decode(packed)).decode() for packed in re.findall(r'data-exhibit="([^"]+)"', html))
+    data = "".join(
+        gzip.decompress(base64.b64decode(packed)).decode() for packed in re.findall(r'data-exhibit="([^"]+)"', html)
+    )
     assert set(re.findall(r"patient\d+", html + data)) == {"patient2"}
 
 
@@ -109,6 +117,8 @@ def test_no_cell_can_become_a_formula_and_loading_undoes_the_guard(results):
 
 def test_every_chart_is_also_a_file(results):
     drawings = sorted((results.folder / "figures").glob("*.svg"))
-    assert {"states", "trajectories", "calibration", "updating", "differences"} <= {path.stem.split("-")[0] for path in drawings}
+    assert {"states", "trajectories", "calibration", "updating", "differences"} <= {
+        path.stem.split("-")[0] for path in drawings
+    }
     assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in drawings)
     assert ILL in ElementTree.parse(results.folder / "figures" / "states.svg").getroot().itertext()

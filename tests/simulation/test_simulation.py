@@ -40,7 +40,9 @@ def test_the_default_blend_beats_both_unpenalised_routes():
 
 
 def test_intervals_cover_the_truth_about_as_often_as_they_claim():
-    simulation = Simulation.model_validate(shipped("coverage", bootstrap={"replicates": 39}, models={"m": {"method": "cox"}}))
+    simulation = Simulation.model_validate(
+        shipped("coverage", bootstrap={"replicates": 39}, models={"m": {"method": "cox"}})
+    )
     found = summarise(run_replicates(simulation, simulation.scenarios["markov"], range(15)).assign(scenario=""))
     row = found.query("model == 'm' and origin == 'all' and metric == 'coverage'").iloc[0]
     assert abs(row["estimate"] - 0.95) < 3 * row["mc_error"] < 0.1

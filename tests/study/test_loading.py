@@ -58,7 +58,10 @@ def test_saved_on_windows(read, encoding):
     ("added", "message"),
     [
         ("predictor: age", "line 10: predictor: unknown key. Did you mean 'predictors'"),
-        ("models:\n  m:\n    method: cox\n    penalti: 1", "line 13: models.m.penalti: unknown key. Did you mean 'penalty'"),
+        (
+            "models:\n  m:\n    method: cox\n    penalti: 1",
+            "line 13: models.m.penalti: unknown key. Did you mean 'penalty'",
+        ),
         ("models: {m: {method: coxx}}", "Did you mean 'cox'"),
         ("models: {m: {method: intervals}}", "models.m.step: this key is required"),
         ("models: {m: {method: intervals, step: 0.75}}", "multiples of the step"),
@@ -66,8 +69,14 @@ def test_saved_on_windows(read, encoding):
         ("models: {m: {method: cox, edges: {Ill->Well: age}}}", "not a declared transition"),
         ("models: {reference: {method: cox}}", "always added"),
         ("models: {a: {method: cox}, b: {method: blend, of: [a, c]}}", "'c' is not a model"),
-        ("models: {a: {method: cox}, b: {method: cox, population: x > 1}, c: {method: blend, of: [a, b]}}", "populations"),
-        ("models: {a: {method: cox}, b: {method: cox}, c: {method: blend, of: [a, b], weights: [1, 1]}}", "summing to 1"),
+        (
+            "models: {a: {method: cox}, b: {method: cox, population: x > 1}, c: {method: blend, of: [a, b]}}",
+            "populations",
+        ),
+        (
+            "models: {a: {method: cox}, b: {method: cox}, c: {method: blend, of: [a, b], weights: [1, 1]}}",
+            "summing to 1",
+        ),
         ("horizons: [3]", "line 10: 'horizons' repeats line 9"),
         ("window: 1", "must reach the longest horizon"),
         ("window: 2,5", "not one number"),

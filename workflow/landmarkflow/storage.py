@@ -1,7 +1,7 @@
 """Frozen dataclasses on disk: one .npz file of arrays plus a JSON description, never a pickle."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -18,7 +18,10 @@ _POOLED_BYTES = 2**17  # smaller arrays share one member of the file, since each
 def save(value: object, path: Path) -> None:
     writer = _Writer()
     description = json.dumps(writer.encode(value)).encode()
-    own = {"description": np.frombuffer(description, np.uint8), "pool": np.frombuffer(writer.pool, np.uint8)}
+    own: dict[str, Any] = {
+        "description": np.frombuffer(description, np.uint8),
+        "pool": np.frombuffer(writer.pool, np.uint8),
+    }
     with path.open("wb") as file:
         np.savez(file, **writer.arrays | own)
 
@@ -48,7 +51,7 @@ class _Writer:
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
         if isinstance(value, pd.DataFrame):
             return {"table": {name: self._array(value[name].to_numpy()) for name in value}}
-        if CLASSES.get(type(value).__name__) is not type(value):
+        if CLASSES.get(type(value).__name__) is not type(value) or not is_dataclass(value):
             raise TypeError(f"{type(value).__name__} is not storable")
         stored = {field.name: self.encode(getattr(value, field.name)) for field in fields(value)}
         return {"class": type(value).__name__, "fields": stored}

@@ -121,7 +121,7 @@ class Cohort:
             redirected[list(process.study_edges)] = [destination for _, destination in process.graph.edges]
             destination = redirected[edge_table(self.graph)[paths.source, paths.destination]]
             absorbing = np.isin(destination, process.graph.absorbing)
-            earlier = np.cumsum(absorbing) - absorbing
+            earlier: np.ndarray = np.cumsum(absorbing) - absorbing
             unabsorbed = earlier == earlier[paths.firsts][paths.subject - members.start]
             return Paths(paths.subject, paths.start, paths.stop, paths.source, destination).take(unabsorbed)
 

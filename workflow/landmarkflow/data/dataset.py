@@ -53,7 +53,9 @@ class Dataset:
             return self.notes
         counts = {target: count_ambiguous(self.visit_changes, self.graph, target) for target in targets}
         unclear = "Histories whose path between visits is ambiguous for {}: {:,} of {:,}."
-        return self.notes | {unclear.format(target, count, len(self.ids)): count > 0 for target, count in counts.items()}
+        return self.notes | {
+            unclear.format(target, count, len(self.ids)): count > 0 for target, count in counts.items()
+        }
 
     def transition_counts(self) -> np.ndarray:
         edge = edge_table(self.graph)[self.histories.source, self.histories.destination]

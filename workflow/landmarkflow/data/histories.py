@@ -107,7 +107,12 @@ def to_histories(seen: Sightings, graph: StateGraph, audit: Audit) -> Histories:
     absorbed = np.isin(source, graph.absorbing)
     stays = ~absorbed
     return Histories(
-        *(column[stays] for column in (subject, start, stop, lead, source, destination)),
+        subject=subject[stays],
+        start=start[stays],
+        stop=stop[stays],
+        lead=lead[stays],
+        source=source[stays],
+        destination=destination[stays],
         entry=start[run_starts(subject)],
         end=np.where(absorbed, start, stop)[last],
         absorbed=absorbed[last],

@@ -144,7 +144,8 @@ def calibrate(
     if smooth := _logistic(bins, natural_spline(bins.logit, knots), 0.01):
         distance = np.average(np.abs(smooth[0] - bins.predicted), weights=bins.weight)
         yield "calibration", {"metric": "ici", "estimate": distance}
-        points = np.linspace(*bins.predicted[np.searchsorted(rank, [0.01, 0.99])], _CURVE_POINTS)
+        low, high = bins.predicted[np.searchsorted(rank, [0.01, 0.99])]
+        points = np.linspace(low, high, _CURVE_POINTS)
         for point, height in zip(points.tolist(), np.interp(points, bins.predicted, smooth[0]).tolist(), strict=True):
             yield "calibration_curves", {"predicted": point, "observed": height}
 

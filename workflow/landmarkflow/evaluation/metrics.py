@@ -79,7 +79,7 @@ def _auc(
     if not fold_share.any():
         return None
     totals[totals == 0] = 1
-    mass /= totals[:, level_fold]
+    mass = mass / totals[:, level_fold]
     # Within its fold, the share of each side that lies below each level.
     running = np.cumsum(mass, axis=1)
     below = (

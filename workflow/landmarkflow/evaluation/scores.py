@@ -26,7 +26,6 @@ COMPARISON_COLUMNS += ["p_value", "p_holm", "alignment", "subjects", "covers"]
 _RANGES = {"brier": (0, np.inf), "scaled_brier": (-np.inf, 1), "auc": (0, 1)}
 
 
-
 @dataclass(frozen=True)
 class Scored:
     estimate: Estimate

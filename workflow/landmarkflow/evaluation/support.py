@@ -38,7 +38,8 @@ def support_table(
     for model, own in predictions.items():
         values = own.values.get(APPARENT) or own.values.get(EXTERNAL) or {}
         for (origin, horizon), support in own.support.items():
-            at, figures = outcomes.horizons.index(horizon), (0, 0, np.nan, np.nan, np.nan, np.nan)
+            at = outcomes.horizons.index(horizon)
+            figures: tuple[object, ...] = (0, 0, np.nan, np.nan, np.nan, np.nan)
             if origin in cohort.members:
                 weights = outcomes.weights[origin][at]
                 if origin in values and (predicted := ~np.isnan(values[origin][0, at, 0])).any():

@@ -72,10 +72,8 @@ def propagate(
     if integrate or people * len(reachable) * (ends[:, 0].max() + 1) <= _FEW:
         states = _by_matrices(schedule, ends, start, risk, stops, horizons if integrate else None)
     else:
-        parts = (np.array_split(a, -(-people // _PEOPLE_PER_PASS), axis=1) for a in (start, risk))
-        states = np.concatenate([_by_steps(schedule, ends, *part, stops) for part in zip(*parts, strict=True)], -1)[
-            None
-        ]
+        parts = [slice(low, low + _PEOPLE_PER_PASS) for low in range(0, people, _PEOPLE_PER_PASS)]
+        states = np.concatenate([_by_steps(schedule, ends, start[:, p], risk[:, p], stops) for p in parts], -1)[None]
     result = np.zeros((len(states), len(horizons), len(process.outcomes), people))
     for position, state in enumerate(reachable):
         result[:, :, process.outcome_of[state]] += states[:, :, position]
@@ -200,7 +198,7 @@ def _step_matrices(
     sizes[schedule.edge[jumps], 0, schedule.step[jumps] - low] = schedule.size[jumps]
     matrices = np.zeros((transient, states, risk.shape[1], high - low))
     matrices[*ends.T] = risk[..., None] * sizes
-    tied = np.flatnonzero(np.diff(schedule.bounds[low : high + 1]) > 1) if not schedule.move_once else []
+    tied = np.flatnonzero((np.diff(schedule.bounds[low : high + 1]) > 1) & (not schedule.move_once))
     if len(tied):
         rates = np.zeros((risk.shape[1], len(tied), states, states))
         rates[:, :, :transient] = matrices[..., tied].transpose(2, 3, 0, 1)

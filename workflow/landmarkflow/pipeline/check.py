@@ -1,7 +1,6 @@
 """Auditing a study and its data without fitting or writing anything."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,37 +15,30 @@ from landmarkflow.evaluation.imported import imported_predictions, read_imported
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.evaluation.profiles import read_profile
 from landmarkflow.evaluation.updating import find_subjects
-from landmarkflow.pipeline.study_plan import EXTERNAL, STUDY, digest_files, locate
+from landmarkflow.pipeline.data_files import DataFiles
 from landmarkflow.study.loading import load
 from landmarkflow.study.methods import Imported
-from landmarkflow.study.schema import Study
-from landmarkflow.study.sources import Data, TableSource
-
-Source = TypeVar("Source", bound=TableSource)
+from landmarkflow.study.schema import STUDY, Study
+from landmarkflow.study.sources import Data
 
 
-def _located(source: Source, file: Path) -> Source:
-    paths = {key: locate(path, file) for key in ("path", "catalog") if (path := getattr(source, key))}
-    return source.model_copy(update=paths)
-
-
-def read_dataset(study: Study, data: Data, file: Path) -> Dataset:
-    tables = {"histories": _located(data.histories, file), "covariates": [_located(s, file) for s in data.covariates]}
-    return ingest(data.model_copy(update=tables), study.graph, study.time_unit)
+def read_dataset(study: Study, data: Data, files: DataFiles) -> Dataset:
+    histories, *covariates = map(files.located, data.tables)
+    located = Data.model_validate({"histories": histories, "covariates": covariates, "time_origin": data.time_origin})
+    return ingest(located, study.graph, study.time_unit)
 
 
 def check_study(file: Path) -> tuple[str, list[str]]:
     """A description of whatever could be read, and every problem found."""
     study, problems, lines = load(file, Study), Problems(), []
-    digest_files(study, file)
-    for role, data in {STUDY: study.data, EXTERNAL: study.validation.external}.items():
-        if data:
-            with problems.collect():
-                lines += _check_data(study, read_dataset(study, data, file), role, file, problems)
+    files = DataFiles(study, file)
+    for role, data in study.cohorts.items():
+        with problems.collect():
+            lines += _check_data(study, read_dataset(study, data, files), role, files, problems)
     return "\n".join(lines), problems.found
 
 
-def _check_data(study: Study, dataset: Dataset, role: str, file: Path, problems: Problems) -> list[str]:
+def _check_data(study: Study, dataset: Dataset, role: str, files: DataFiles, problems: Problems) -> list[str]:
     counts = transition_table(study.graph, dataset.transition_counts()).drop(columns="landmark")
     lines = [f"The {role} data hold {len(dataset.ids):,} subjects.", *dataset.all_notes(study.targets)]
     lines += ["", counts.to_string(index=False), ""]
@@ -62,9 +54,9 @@ def _check_data(study: Study, dataset: Dataset, role: str, file: Path, problems:
     if flow:
         lines += [pd.DataFrame(flow).fillna(0).astype(int).rename_axis(columns="landmark").to_string(), ""]
     for model in study.models.values():
-        if isinstance(model, Imported) and (model.evaluation == EXTERNAL) == (role == EXTERNAL):
+        if isinstance(model, Imported) and study.place_of(model)[0] == role:
             with problems.collect():
-                _check_imported(study, _located(model, file), dataset, cohorts)
+                _check_imported(study, Imported.model_validate(files.located(model)), dataset, cohorts)
     if role == STUDY:
         with problems.collect():
             find_subjects(dataset, study.updating.subjects)

@@ -57,7 +57,7 @@ class NewPredictions:
         lines = [f"Wrote {self.written:,} rows to {output}."]
         if self.left_out:
             lines.append(
-                f"{self.left_out:,} rows are left out: not estimable (see support.csv), or outside a model's population."
+                f"{self.left_out:,} rows are left out: not estimable (see support.csv), or outside a population."
             )
         if self.outside_range:
             lines.append(

@@ -21,9 +21,12 @@ class Plan:
     jobs: dict[str, Job] = field(default_factory=dict)  # by key; inputs come before what reads them
     # Each friendly name's place in the cache. A name that ends in / takes a whole entry's files.
     published: dict[str, str] = field(default_factory=dict)
+    # The jobs with rows for the result tables, by key and, where the rows lack it, the model's name.
+    table_parts: dict[tuple[str, str], Job] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     summary: str = ""  # the place in the cache of the closing words
     code: dict[str, str] = field(default_factory=code_digests)
+    _parquet_parts: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def add(
         self,
@@ -42,9 +45,19 @@ class Plan:
         job = Job(stage, settings or {}, addresses, software(stage, self.code), label, size, passes, context or {})
         return self.jobs.setdefault(job.key, job)
 
+    def tabulate(self, job: Job, model: str = "") -> Job:
+        self.table_parts[job.key, model] = job
+        return job
+
+    def publish_part(self, table: str, job: Job) -> None:
+        """Make the job's part.parquet one file of a Parquet folder."""
+        keys = self._parquet_parts.setdefault(table, {})
+        number = keys.setdefault(job.key, len(keys))
+        self.published[f"tables/{table}.parquet/part-{number:05}.parquet"] = f"{job.address}/part.parquet"
+
     def describe(self, declared: Analysis, data: dict[str, str]) -> None:
         """Record all that could make two runs differ. There is no date, so equal runs have equal records."""
-        resolved = declared.model_dump(mode="json") | {"window": declared.fit_window}
+        resolved: dict[str, Any] = declared.model_dump(mode="json") | {"window": declared.fit_window}
         resolved["censoring"] = {"predictors": declared.censoring_formula}
         for name in set(declared.models) & set(declared.fitted_models):
             resolved["models"][name] = declared.fitted_models[name].model_dump(mode="json")
@@ -58,6 +71,12 @@ class Plan:
 
     def freeze(self) -> list[dict[str, Any]]:
         return [asdict(job) for job in self.jobs.values()]
+
+
+def shards(total: int, size: int) -> dict[str, range]:
+    """Replicates in fixed runs, so that asking for more leaves the full shards as they are."""
+    runs = [range(first, min(first + size, total)) for first in range(0, total, size)]
+    return {f"replicates {run.start + 1}-{run.stop}": run for run in runs}
 
 
 def thaw(frozen: list[dict[str, Any]]) -> dict[str, Job]:

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from filelock import FileLock, Timeout
 
 from landmarkflow.errors import UserError
 from landmarkflow.pipeline.cache import Cache, Job, read_json, write_json
+from landmarkflow.pipeline.data_files import DataFiles
 from landmarkflow.pipeline.plan import Plan, reason, thaw
 from landmarkflow.pipeline.publication import Publication
 from landmarkflow.pipeline.simulation_plan import plan_simulation
-from landmarkflow.pipeline.study_plan import StudyPlanner, digest_files
+from landmarkflow.pipeline.study_plan import plan_study
 from landmarkflow.pipeline.workers import Workers
 from landmarkflow.simulation.scenario import Simulation
 from landmarkflow.study.loading import load
@@ -84,21 +86,20 @@ class Session:
         except OSError as error:
             raise UserError(f"Cannot write to {self.results}: {error.strerror}.") from None
         self.earlier = {job.label: job for job in thaw(read_json(self.cache.root / "plan.json", [])).values()}
-        self.declared = load(self.file, Simulation) if self.simulation else load(self.file, Study)
-        self.digests = digest_files(self.declared, self.file) if isinstance(self.declared, Study) else {}
+        if self.simulation:
+            self._make_plan = partial(plan_simulation, load(self.file, Simulation))
+        else:
+            study = load(self.file, Study)
+            self._make_plan = partial(plan_study, study, DataFiles(study, self.file), self.cache)
         self.replan()
         if not dry:
             names = [name for name in self.plan.published if name not in _FOLDER_FILES]
             Publication(self.results).refuse_strangers([*names, "provenance.json"])
 
     def replan(self) -> None:
-        if isinstance(self.declared, Study):
-            plan = StudyPlanner(self.declared, self.file, self.digests, self.cache).build()
-        else:
-            plan = plan_simulation(self.declared)
+        self.plan = plan = self._make_plan()
         self.missing = {key: job for key, job in plan.jobs.items() if not self.cache.has(job)}
         self.undecided = [key for key, job in self.missing.items() if job.stage == "select"]
-        self.plan = plan
         if self.lock:
             for key in self.missing.keys() - self.absent:  # a damaged entry would look finished to Snakemake
                 shutil.rmtree(self.cache.root / plan.jobs[key].address, ignore_errors=True)
@@ -165,8 +166,9 @@ class Session:
     def _closing_words(self, computed: list[Job]) -> str:
         fits = Counter(job.key in self.absent for job in self.plan.jobs.values() if job.stage in _FITTING_STAGES)
         where = f"Tables: {self.results / 'tables'}" if self.simulation else f"Report: {self.results / 'report.html'}"
+        reused = len(self.plan.jobs) - len(computed)
         return (
             f"\n{(self.cache.root / self.plan.summary).read_text('utf-8')}\n\n"
-            f"Computed {len(computed)} steps ({fits[True]} of them fits) and reused {len(self.plan.jobs) - len(computed)} "
+            f"Computed {len(computed)} steps ({fits[True]} of them fits) and reused {reused} "
             f"({fits[False]} fits) in {time.monotonic() - self._began:.1f} s.\n{where}"
         )

@@ -23,7 +23,8 @@ _ENVIRONMENT = {
 
 def python_command(module: str, function: str, *arguments: str) -> list[str]:
     """Calls a function of this very copy of the package, installed or not, in a new interpreter."""
-    code = f"import sys; sys.path[:0] = {{sys.argv.pop(1)}} - {{*sys.path}}; import {module} as m; sys.exit(m.{function}())"
+    code = "import sys; sys.path[:0] = {sys.argv.pop(1)} - {*sys.path}; "
+    code += f"from {module} import {function}; sys.exit({function}())"
     return [sys.executable, "-P", "-c", code, str(PACKAGE.parent), *arguments]
 
 

@@ -80,7 +80,8 @@ def checks(results: Results) -> list[Exhibit]:
         Exhibit(
             "balance",
             "Balance of the censoring weights",
-            "At landmark {landmark}, horizon {horizon} ({target}). Right weights average 1 in every group, give or take 0.2; these are the groups furthest from it.",
+            "At landmark {landmark}, horizon {horizon} ({target}). Right weights average 1 in every group, give or "
+            "take 0.2; these are the groups furthest from it.",
             "balance",
             balance,
             keys,

@@ -16,10 +16,16 @@ def state_diagram(results: Results) -> Exhibit:
     angle = np.pi * (1 + (2 * np.arange(size) + (size > 2)) / size)  # clockwise from the upper left
     place = radius * np.exp(1j * angle)  # x + iy, with y downwards
     rows = []
-    for name, at in zip(graph.states, place, strict=True):
-        side = -1 if at.imag < -1 else 1
+    for name, centre in zip(graph.states, place, strict=True):
+        side = -1 if centre.imag < -1 else 1
         rows.append(
-            {"kind": "state", "state": name, "x": at.real, "y": at.imag, "label_y": at.imag + side * (_NODE + 11)}
+            {
+                "kind": "state",
+                "state": name,
+                "x": centre.real,
+                "y": centre.imag,
+                "label_y": centre.imag + side * (_NODE + 11),
+            }
         )
     segments = []
     for a, b in graph.edges:
@@ -30,10 +36,10 @@ def state_diagram(results: Results) -> Exhibit:
         )
     lines = np.array([np.linspace(start, end, 40) for start, end, *_ in segments])
     taken: list[complex] = []
-    for edge, ((start, end, heading, aside), row) in enumerate(zip(segments, counts.to_dict("records"), strict=True)):
+    for index, ((start, end, heading, aside), row) in enumerate(zip(segments, counts.to_dict("records"), strict=True)):
         # A count goes where it is furthest from other arrows and counts, and else near the middle.
-        options = lines[edge, 9:31] + aside
-        obstacles = np.concatenate([np.delete(lines, edge, axis=0).ravel(), taken, place])
+        options = lines[index, 9:31] + aside
+        obstacles = np.concatenate([np.delete(lines, index, axis=0).ravel(), taken, place])
         room = np.abs(options[:, None] - obstacles).min(1).clip(max=22) - 0.02 * np.abs(options - (start + end) / 2)
         taken.append(label := options[room.argmax()])
         ends = {

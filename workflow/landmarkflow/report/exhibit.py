@@ -83,14 +83,14 @@ def colour(column: str, colours: dict[str, str]) -> Spec:
     return category(column, scale={"domain": list(colours), "range": list(colours.values())})
 
 
-def layer(mark: str, where: str = "", style: Spec | None = None, **encoding: Spec) -> Spec:
+def layer(mark: str, where: str = "", /, style: Spec | None = None, **encoding: Any) -> Spec:
     """`where` is a Vega expression. It never holds a user's text."""
     return {"mark": {"type": mark, **(style or {})}, "encoding": encoding} | (
         {"transform": [{"filter": where}]} if where else {}
     )
 
 
-def guide(**encoding: Spec) -> Spec:
+def guide(**encoding: Any) -> Spec:
     """A dashed line for comparison, drawn once."""
     return {"data": {"values": [{}]}} | layer(
         "rule", style={"color": "#888888", "strokeDash": [4, 3], "tooltip": None}, **encoding

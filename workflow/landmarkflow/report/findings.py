@@ -43,7 +43,9 @@ def verdicts(results: Results) -> dict[str, list[Verdict]]:
         for target in results.study["targets"]:
             rows = []
             for landmark in results.study["landmarks"]:
-                here = headlines[(headlines[["evaluation", "target", "landmark"]] == [evaluation, target, landmark]).all(axis=1)]
+                here = headlines[
+                    (headlines[["evaluation", "target", "landmark"]] == [evaluation, target, landmark]).all(axis=1)
+                ]
                 by_pair = {(row["model_a"], row["model_b"]): row for row in here.to_dict("records")}
                 name = texts([landmark])[0]
                 judged = [_verdict(name, pair, by_pair) for pair in pairs if pair in by_pair]
@@ -87,7 +89,9 @@ def cautions(results: Results) -> list[str]:
 
 def _on_alignment(results: Results) -> Iterator[str]:
     rows = results["alignment"]
-    rows = rows[(rows["status"] != ALIGNED) & rows["model_a"].isin(results.routes) & rows["model_b"].isin(results.routes)]
+    rows = rows[
+        (rows["status"] != ALIGNED) & rows["model_a"].isin(results.routes) & rows["model_b"].isin(results.routes)
+    ]
     for row in rows.drop_duplicates(["model_a", "model_b", "dimension"]).to_dict("records"):
         yield f"{'The estimands differ' if row['status'] == DIFFERS else 'Not comparable'}. {row['detail']}"
 

@@ -38,40 +38,43 @@ def _model(name: str, model: dict[str, Any], study: dict[str, Any]) -> str:
     return f"'{name}' was {what}, {_penalty(model)}{predictors}{population if model['population'] else ''}."
 
 
-def methods_paragraph(results: Results, version: str | None) -> str:
-    study, validation, replicates = (
-        results.study,
-        results.study["validation"],
-        results.study["bootstrap"]["replicates"],
+def _cohorts(results: Results) -> str:
+    study, unit = results.study, results.unit
+    who = "everyone followed in a transient state" + (f" with {study['population']}" if study["population"] else "")
+    missing = "subjects missing a predictor were left out"
+    if study["missing"] == "impute":
+        missing = "missing values were set to the training mean, with indicators"
+    return (
+        f"At landmarks {listing(texts(study['landmarks']))} ({unit}) we took {who}, and predicted "
+        f"{listing(map(describe, study['targets']))}, at horizons of {listing(texts(study['horizons']))} {unit}. "
+        f"Covariates took their last value at or before the landmark; {missing}."
     )
+
+
+def _evaluation(study: dict[str, Any]) -> str:
+    validation, predictors = study["validation"], study["censoring"]["predictors"]
+    folds = f"{validation['folds']}-fold cross-validation"
     if validation["by"]:
-        folds = f"predicting each value of {validation['by']} from the {'earlier' if validation['forward'] else 'other'} ones"
-    else:
-        folds = f"{validation['folds']}-fold cross-validation" + f" repeated {validation['repeats']} times" * (
-            validation["repeats"] > 1
-        )
-    censoring = study["censoring"]["predictors"]
-    sentences = [
-        f"At landmarks {listing(texts(study['landmarks']))} ({results.unit}) we took everyone followed in a transient state"
-        + f" with {study['population']}" * bool(study["population"])
-        + f", and predicted {listing(map(describe, study['targets']))}, at horizons of {listing(texts(study['horizons']))} {results.unit}.",
-        "Covariates took their last value at or before the landmark; "
-        + (
-            "missing values were set to the training mean, with indicators."
-            if study["missing"] == "impute"
-            else "subjects missing a predictor were left out."
-        ),
-        *(_model(name, model, study) for name, model in study["models"].items()),
-        "The reference was the landmark Aalen-Johansen estimator within each origin.",
-        "Known outcomes were weighted by the inverse probability of remaining in follow-up, from "
-        + (f"a Cox model on {censoring}" if censoring else "a product-limit estimate")
-        + " stratified by the current state.",
-        f"Models were compared by weighted Brier scores and AUCs under {folds}"
-        + ", and in an external cohort" * bool(validation["external"])
-        + ", with 95% intervals from influence functions, widened for the noise of refitting where two models are compared.",
-        "Verdicts use the paired Brier difference over all origins and outcomes, averaged over horizons, at the 5% level after Holm's adjustment.",
-        f"Trajectories have pointwise percentile intervals from {replicates} subject-level bootstrap replicates."
-        * bool(replicates),
-        f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}.",
-    ]
-    return " ".join(filter(None, sentences))
+        others = "earlier" if validation["forward"] else "other"
+        folds = f"validation that predicted each value of {validation['by']} from the {others} ones"
+    elif validation["repeats"] > 1:
+        folds += f" repeated {validation['repeats']} times"
+    if validation["external"]:
+        folds += ", and in an external cohort"
+    censoring = f"a Cox model on {predictors}" if predictors else "a product-limit estimate"
+    return (
+        f"Known outcomes were weighted by the inverse probability of remaining in follow-up, from {censoring} "
+        f"stratified by the current state. Models were compared by weighted Brier scores and AUCs under {folds}. "
+        "Their 95% intervals come from influence functions, widened for the noise of refitting where two models are "
+        "compared. Verdicts use the paired Brier difference over all origins and outcomes, averaged over horizons, at "
+        "the 5% level after Holm's adjustment."
+    )
+
+
+def methods_paragraph(results: Results, version: str | None) -> str:
+    study, replicates = results.study, results.study["bootstrap"]["replicates"]
+    sentences = [_cohorts(results), *(_model(name, model, study) for name, model in study["models"].items())]
+    sentences += ["The reference was the landmark Aalen-Johansen estimator within each origin.", _evaluation(study)]
+    if replicates:
+        sentences.append(f"Trajectories have pointwise percentile intervals from {replicates} bootstrap replicates.")
+    return " ".join([*sentences, f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}."])

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ _DATA_BUDGET = 3_600_000  # characters; with the scripts, the page stays under 5
 def chart_scripts() -> str:
     import vl_convert
 
-    return vl_convert.javascript_bundle().replace("</script", "<\\/script")
+    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub omits the default
+    return bundle.replace("</script", "<\\/script")
 
 
 def _column(values: pd.Series) -> Any:
@@ -32,7 +34,7 @@ def _column(values: pd.Series) -> Any:
     numbers = values.to_numpy(float)
     # Five significant digits for what is small, and four decimals for the rest.
     scale = 10.0 ** np.clip(4 - np.floor(np.log10(np.abs(numbers) + 1e-300)), 4, 12)
-    return np.where(np.isfinite(numbers), np.round(numbers * scale) / scale, None).tolist()
+    return [value if isfinite(value) else None for value in (np.round(numbers * scale) / scale).tolist()]
 
 
 def _packed(exhibit: Exhibit) -> str:

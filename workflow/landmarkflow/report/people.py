@@ -120,7 +120,8 @@ def trajectories(results: Results) -> list[Exhibit]:
     time = Exhibit(
         "expected_time",
         "Expected time in each outcome",
-        f"In {results.unit}, up to horizon {{horizon}}, for profile {{profile}} from {{origin}} at landmark {{landmark}}.",
+        f"In {results.unit}, up to horizon {{horizon}}, for profile {{profile}} from {{origin}} at landmark "
+        f"{{landmark}}.",
         "expected_time",
         widen(spent, [*_SELECTORS, "horizon", "outcome"], "name", "text"),
         [*_SELECTORS, "horizon"],
@@ -162,7 +163,10 @@ def _across_landmarks(results: Results, rows: pd.DataFrame, axes: dict[str, Spec
             layer("text", "datum.last", label, x=x, y=_probability("probability"), text=category("from_landmark")),
         )
 
-    caption = "The probability of {outcome} ({target}) for profile {profile}, given {origin} at each landmark. Each landmark conditions on something else, so the curves are never joined."
+    caption = (
+        "The probability of {outcome} ({target}) for profile {profile}, given {origin} at each landmark. Each "
+        "landmark conditions on something else, so the curves are never joined."
+    )
     columns = ["model", "from_landmark", "elapsed", "time", "probability"]
     specs = {name: curves(name, x) for name, x in axes.items()}
     return Exhibit(
@@ -223,8 +227,10 @@ def updating(results: Results) -> list[Exhibit]:
         layer("point", "isValid(datum.probability)", x=x, y=_probability("probability"), color=ink, shape=shape),
     )
     caption = (
-        "Subject {subject}: {target} by {model}. Solid points are predictions from each landmark (grey lines), given the state and covariates "
-        "known then. Hollow points are a Cox model's forecast for the same time from the landmark before. Shading is the state really occupied."
+        "Subject {subject}: {target} by {model}. Solid points are predictions from each landmark (grey lines), given "
+        "the state and covariates "
+        "known then. Hollow points are a Cox model's forecast for the same time from the landmark before. Shading is "
+        "the state really occupied."
     )
     columns = ["from_landmark", "origin", "time", "outcome", "probability", "earlier_probability"]
     known = rows.drop_duplicates(["subject", "landmark"])

@@ -4,7 +4,7 @@ import pandas as pd
 
 from landmarkflow.evaluation.agreement import GRID_STEP
 from landmarkflow.evaluation.discordance import KINDS
-from landmarkflow.report.exhibit import Exhibit, as_text, category, chart, colour, guide, layer, number
+from landmarkflow.report.exhibit import Exhibit, Spec, as_text, category, chart, colour, guide, layer, number
 from landmarkflow.report.results import GREY, Results
 
 CELL = ["target", "landmark", "origin", "horizon"]
@@ -37,11 +37,12 @@ def side_by_side(results: Results) -> list[Exhibit]:
     model = {"y": category("model"), "color": colour("model", colours)}
     summary = _judged(results["prediction_summary"])
     summary = summary.iloc[summary["model"].map(list(colours).index).argsort(kind="stable")]
-    probability = {"title": "Probability", "scale": {"zero": True, "padding": 8}}
+    probability: Spec = {"title": "Probability", "scale": {"zero": True, "padding": 8}}
     predicted = Exhibit(
         "predictions",
         "What each model predicts",
-        f"{IN_CELL}. Points are the mean prediction, and bars span the middle 80% of people. The dashed line is the observed share, weighted for censoring.",
+        f"{IN_CELL}. Points are the mean prediction, and bars span the middle 80% of people. The dashed line is the "
+        "observed share, weighted for censoring.",
         "prediction_summary",
         summary,
         [*CELL, "evaluation"],
@@ -65,7 +66,8 @@ def side_by_side(results: Results) -> list[Exhibit]:
     scored = Exhibit(
         "scores",
         "How each model scores",
-        f"{IN_CELL}; outcome {{outcome}}. Bars are 95% intervals; they overlap even where the paired difference is clear.",
+        f"{IN_CELL}; outcome {{outcome}}. Bars are 95% intervals; they overlap even where the paired difference is "
+        "clear.",
         "scores",
         scores.assign(metric=scores["metric"].map(_METRICS)),
         [*CELL, "evaluation", "outcome"],
@@ -97,7 +99,8 @@ def score_differences(results: Results) -> list[Exhibit]:
         Exhibit(
             "differences",
             "Score differences at every landmark and horizon",
-            "The difference {pair} in {metric} for {target}, over all origins and outcomes, with pointwise 95% intervals. Below zero favours the first model for brier, and the second for the other metrics.",
+            "The difference {pair} in {metric} for {target}, over all origins and outcomes, with pointwise 95% "
+            "intervals. Below zero favours the first model for brier, and the second for the other metrics.",
             "comparison",
             rows.assign(place="Landmark " + as_text(rows["landmark"])),
             selectors,
@@ -141,7 +144,8 @@ def calibration(results: Results) -> list[Exhibit]:
     plot = Exhibit(
         "calibration",
         "Observed against predicted",
-        f"{IN_CELL}; outcome {{outcome}}. Points are risk groups with 95% intervals, and the curve is a weighted spline. A calibrated model follows the grey diagonal.",
+        f"{IN_CELL}; outcome {{outcome}}. Points are risk groups with 95% intervals, and the curve is a weighted "
+        "spline. A calibrated model follows the grey diagonal.",
         "calibration_groups",
         rows,
         selectors,
@@ -160,7 +164,10 @@ def calibration(results: Results) -> list[Exhibit]:
     shown = widen(shown, [*selectors, "model"], "metric", "value").rename(
         columns={"observed_expected": "observed / expected", "ici": "ICI"}
     )
-    caption = f"{IN_CELL}; outcome {{outcome}}, with 95% intervals. Ideal: a ratio of 1, a slope of 1, and an integrated calibration index (ICI) of 0."
+    caption = (
+        f"{IN_CELL}; outcome {{outcome}}, with 95% intervals. Ideal: a ratio of 1, a slope of 1, and an integrated "
+        "calibration index (ICI) of 0."
+    )
     columns = [name for name in ("model", "observed / expected", "slope", "ICI") if name in shown]
     return [
         plot,
@@ -256,8 +263,10 @@ def discordance(results: Results) -> list[Exhibit]:
     rows = results["discordance"]
     same = rows["same_event_as"].fillna("")
     caption = (
-        "From {origin} at landmark {landmark}, horizon {horizon}. Leaving first for a state is not being in it at the horizon: "
-        "the gap between their weighted probabilities is the share with the first exit only, less the share with occupation only."
+        "From {origin} at landmark {landmark}, horizon {horizon}. Leaving first for a state is not being in it at "
+        "the horizon: "
+        "the gap between their weighted probabilities is the share with the first exit only, less the share with "
+        "occupation only."
     )
     columns = [
         "destination",

@@ -26,7 +26,7 @@ class EdgeLaw(Section):
 
 class Dropout(Section):
     rate: Rate = 0.0
-    by_state: dict[Name, Rate] = Field({}, description="Multiplies the rate in these states.")
+    by_state: dict[Name, Rate] = Field(default={}, description="Multiplies the rate in these states.")
     effects: Effects = {}
 
 
@@ -35,7 +35,9 @@ class Scenario(Section):
     follow_up: Positive = Field(description="When follow-up ends for everyone.")
     covariates: Annotated[dict[Name, Literal["normal", "binary"]], Field(max_length=limits.DESIGN_COLUMNS)] = {}
     correlation: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    initial: dict[Name, Positive] = Field({}, description="Shares at time 0; by default all in the first state.")
+    initial: dict[Name, Positive] = Field(
+        default={}, description="Shares at time 0; by default all in the first state."
+    )
     edges: dict[Name, EdgeLaw]
     dropout: Dropout = Dropout()
 

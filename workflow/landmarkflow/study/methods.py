@@ -55,7 +55,7 @@ class Cox(FittedMethod):
     penalty: Penalty = "auto"
     clock: Literal["forward", "reset"] = "forward"
     propagation: Literal["product_limit", "exponential"] = "product_limit"
-    edges: dict[Name, FormulaText] = Field({}, description="Predictors of single edges, named From->To.")
+    edges: dict[Name, FormulaText] = Field(default={}, description="Predictors of single edges, named From->To.")
 
     @model_validator(mode="after")
     def _one_propagation(self) -> "Cox":
@@ -107,7 +107,7 @@ class DeclaredEstimand(Section):
     target: TargetName
     predictors: FormulaText
     censoring: FormulaText | None = Field(
-        None, description="Censoring was assumed independent given these; by default the predictors."
+        default=None, description="Censoring was assumed independent given these; by default the predictors."
     )
 
 

@@ -39,6 +39,7 @@ from landmarkflow.study.names import fold
 from landmarkflow.study.sources import Data, Wide
 from landmarkflow.study.targets import NO_EXIT, OCCUPATION, TRAVERSAL
 
+STUDY, EXTERNAL = "study", "external"  # the two roles of a cohort
 DAYS_PER_UNIT = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
 
 
@@ -53,8 +54,8 @@ class Censoring(Section):
 class Validation(Section):
     folds: Annotated[Whole, Field(ge=2, le=limits.FOLDS)] = 5
     repeats: Annotated[Whole, Field(ge=1, le=limits.REPEATS)] = 1
-    by: Name | None = Field(None, description="Hold out each value of this column in turn.")
-    forward: bool = Field(False, description="With `by`: train on earlier values only.")
+    by: Name | None = Field(default=None, description="Hold out each value of this column in turn.")
+    forward: bool = Field(default=False, description="With `by`: train on earlier values only.")
     external: Data | None = None
 
     @model_validator(mode="after")
@@ -250,6 +251,15 @@ class Study(Analysis):
     profiles: Annotated[dict[Name, dict[Name, str | None]], Field(max_length=limits.PROFILES)] = {}
     updating: Updating = Updating()
     report: Report = Report()
+
+    @property
+    def cohorts(self) -> dict[str, Data]:
+        return {STUDY: self.data} | ({EXTERNAL: self.validation.external} if self.validation.external else {})
+
+    def place_of(self, model: Imported) -> tuple[str, str]:
+        """Its cohort and target. One that the study lacks meets the first, so that the mismatch is shown."""
+        target = model.estimand.target if model.estimand.target in self.targets else self.targets[0]
+        return EXTERNAL if model.evaluation == "external" else STUDY, target
 
     @model_validator(mode="after")
     def _valid_data(self) -> Self:

@@ -25,9 +25,9 @@ class TableSource(Section):
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
     sheet: Name | None = None
-    catalog: str | None = Field(None, description="The .sas7bcat file that holds a SAS table's value labels.")
-    na: Names = Field([], description="Further spellings of a missing value, such as -99.")
-    factors: Names = Field([], description="Columns whose values are categories exactly as written.")
+    catalog: str | None = Field(default=None, description="The .sas7bcat file that holds a SAS table's value labels.")
+    na: Names = Field(default=[], description="Further spellings of a missing value, such as -99.")
+    factors: Names = Field(default=[], description="Columns whose values are categories exactly as written.")
 
     @property
     def packaged_name(self) -> list[str]:
@@ -44,13 +44,15 @@ class TableSource(Section):
 
 
 class CovariateSource(TableSource):
-    time: Name | None = Field(None, description="Makes the rows repeated measurements.")
-    max_age: Positive | None = Field(None, description="A measurement older than this counts as missing.")
+    time: Name | None = Field(default=None, description="Makes the rows repeated measurements.")
+    max_age: Positive | None = Field(default=None, description="A measurement older than this counts as missing.")
 
 
 class HistorySource(TableSource):
     codes: dict[Name, Name] = {}
-    since: Name | None = Field(None, description="When the first state was entered: a column, a number, or `entry`.")
+    since: Name | None = Field(
+        default=None, description="When the first state was entered: a column, a number, or `entry`."
+    )
     max_age: Positive | None = None
 
     @property
@@ -97,7 +99,7 @@ class Intervals(HistorySource):
     layout: Literal["intervals"]
     start: Name = "start"
     stop: Name = "stop"
-    source: Name = Field("from", alias="from")
+    source: Name = Field(default="from", alias="from")
     to: Name = "to"
 
     @property
@@ -111,12 +113,12 @@ class Intervals(HistorySource):
 
 class Msdata(HistorySource):
     layout: Literal["msdata"]
-    start: Name = Field("Tstart", alias="Tstart")
-    stop: Name = Field("Tstop", alias="Tstop")
-    source: Name = Field("from", alias="from")
+    start: Name = Field(default="Tstart", alias="Tstart")
+    stop: Name = Field(default="Tstop", alias="Tstop")
+    source: Name = Field(default="from", alias="from")
     to: Name = "to"
     status: Name = "status"
-    event: Name | None = Field(None, description="The value of `status` that means a transition.")
+    event: Name | None = Field(default=None, description="The value of `status` that means a transition.")
 
     @property
     def time_columns(self) -> list[str]:
@@ -130,7 +132,7 @@ class Msdata(HistorySource):
 class Entered(Section):
     time: Name = "time"
     status: Name | None = None
-    event: Name | None = Field(None, description="The value of `status` that means this state was entered.")
+    event: Name | None = Field(default=None, description="The value of `status` that means this state was entered.")
 
 
 class Wide(HistorySource):
@@ -155,7 +157,7 @@ class Data(Section):
     histories: Histories
     covariates: Annotated[list[CovariateSource], one_or_many(CovariateSource)] = []
     time_origin: Name | None = Field(
-        None, description="Makes all times dates, counted from this column, this date, or `entry`."
+        default=None, description="Makes all times dates, counted from this column, this date, or `entry`."
     )
 
     @property

@@ -26,5 +26,7 @@ def read_events(rows: Rows, source: Events) -> Sightings:
                 f"Add a row that repeats {name} at the time they were last seen, even if that is the same time.",
             )
     open_ended = unclosed & np.isin(state, rows.graph.transient)
-    rows.audit.note(open_ended.sum(), "Histories without a closing row, ended on entering their last state", weakens=True)
+    rows.audit.note(
+        open_ended.sum(), "Histories without a closing row, ended on entering their last state", weakens=True
+    )
     return Sightings(subject, row_time[order], state, row_time, np.argsort(order))

@@ -16,8 +16,8 @@ from landmarkflow.evaluation.folds import WHOLE
 from landmarkflow.evaluation.outcomes import assess_follow_up, observe
 from landmarkflow.evaluation.predictions import fit_censorings
 from landmarkflow.pipeline.stages.task import RESULT, Stored, Task, stage
-from landmarkflow.pipeline.study_plan import STUDY
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.schema import STUDY
 from landmarkflow.study.sources import Data
 
 

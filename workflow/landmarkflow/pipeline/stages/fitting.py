@@ -121,7 +121,7 @@ def save_model(task: Task) -> Stored:
             blends |= {(name, target): own for name, own in task.group(f"{prefix} blend", "weights").items()}
             follow_up = task.read(f"{prefix} outcomes", "follow_up")
             followed |= {(target, origin): follow_up.covers(origin, horizons) for origin in follow_up.poor}
-        landmarks[landmark] = LandmarkModel(fits, blends, followed, task.read(f"description {landmark!r}", "ranges"))
+        landmarks[landmark] = LandmarkModel(fits, blends, followed, task.read(f"{landmark!r} description", "ranges"))
     names = (tuple(task["targets"]), tuple(task["models"]), task["codes"], task["imputes"])
     SavedModel(whole.basis.graph, task["time_unit"], horizons, *names, landmarks).save(task.folder / "model.npz")
     return {}

@@ -14,6 +14,7 @@ from landmarkflow.data.cohort import Cohort
 from landmarkflow.errors import UserError
 from landmarkflow.evaluation.folds import Folds, assign_folds
 from landmarkflow.pipeline.cache import Cache, Job
+from landmarkflow.pipeline.data_files import FILE_KEYS
 from landmarkflow.pipeline.fingerprint import data_digest
 from landmarkflow.study.methods import FITTED_METHODS, FittedMethod
 from landmarkflow.study.schema import Validation
@@ -68,7 +69,7 @@ class Task:
 
     def with_paths(self, source: dict[str, Any]) -> dict[str, Any]:
         """A table's settings name its files by digest; this puts their paths back."""
-        return source | {key: self.job.context[source[key]] for key in ("path", "catalog") if source[key]}
+        return source | {key: self.job.context[source[key]] for key in FILE_KEYS if source[key]}
 
     @contextmanager
     def unchanged_files(self) -> Iterator[None]:

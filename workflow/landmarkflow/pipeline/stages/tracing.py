@@ -51,7 +51,7 @@ def updating(task: Task) -> Stored:
     paths = updates.observed_paths(task.read("dataset"), task["subjects"])
     visits: dict[str, list] = {name: [] for name in task["subjects"]}
     for landmark in model.landmarks:
-        cohort, follow_up = task.read(f"cohort {landmark!r}", "cohort"), None
+        cohort, follow_up = task.read(f"{landmark!r} cohort", "cohort"), None
         if OCCUPATION in model.targets:
             follow_up = task.read(f"{landmark!r} {model.targets.index(OCCUPATION)} outcomes", "follow_up")
         for row in np.flatnonzero(np.isin(cohort.people.ids, task["subjects"])):
