@@ -34,7 +34,9 @@ def test_examples(page, tmp_path, monkeypatch):
         elif language == "yaml":
             given = yaml.safe_load(text)
             kind, base = (Simulation, {}) if "scenarios" in given else (Study, yaml.safe_load(starter.STUDY))
-            (tmp_path / "example.yaml").write_text(yaml.safe_dump({k: v for k, v in base.items() if k not in given}) * bool(set(base) - set(given)) + text)
+            (tmp_path / "example.yaml").write_text(
+                yaml.safe_dump({k: v for k, v in base.items() if k not in given}) * bool(set(base) - set(given)) + text
+            )
             load(tmp_path / "example.yaml", kind)
     for link in re.findall(r"\]\(([^)]+)\)", page.read_text()):
         path, _, anchor = link.partition("#")
@@ -49,5 +51,9 @@ def test_imports_run_one_way():
     layers = ["study", "data", "models", "evaluation", "simulation", "report", "pipeline"]
     for index, layer in enumerate(layers):
         for file in (ROOT / "workflow" / "landmarkflow" / layer).rglob("*.py"):
-            modules = {node.module for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)}
-            assert not {name.split(".")[1] for name in modules if name.startswith("landmarkflow.")} & set(layers[index + 1 :]), file
+            modules = {
+                node.module for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)
+            }
+            assert not {name.split(".")[1] for name in modules if name.startswith("landmarkflow.")} & set(
+                layers[index + 1 :]
+            ), file

@@ -63,6 +63,7 @@ RESAVED = {
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "title rows": "Trial export, by id\n\n" + CLEAN,
+    "a title that names the columns": "id,end,died\n" + CLEAN,
     "padded title rows": "Trial export,,,,\n,,,,\n" + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\n8", "\n\n,,,,\n  \n8") + ",,,,\n\n",
@@ -94,6 +95,14 @@ def test_resaved_text(saved, kind):
         (CLEAN.replace(",1,", ",2,").replace(",0,", ",1,"), "unclear which value is the event", {"event": "2"}),
         (CLEAN.replace(",1,", ",dead,").replace(",0,", ",alive,"), "unclear which value", {"event": "Dead"}),
         (CLEAN.replace(",,", ",<5,"), r"'bili' has '<5' in data row 3 \(subject 8\)", {"na": ["<5"]}),
+        (
+            SEMICOLONS.replace(";", "\t")
+            .replace("1250", "1.250")
+            .replace("1,5\t", "15E-1\t")
+            .replace("4,25", "425E-2"),
+            "'1.250' could",
+            {"decimal": ","},
+        ),
         (CLEAN.replace("id,", "patient,"), "there is no column 'id'", {"id": "patient"}),
     ],
 )
@@ -109,6 +118,9 @@ def test_an_ambiguity_is_named_and_its_fix_works(saved, text, message, fix):
         ("", "empty"),
         (CLEAN.splitlines()[0], "no rows"),
         ("Title\n" + CLEAN.replace("1.125", "1,125"), "line 4 cannot be split"),
+        (CLEAN.replace("Bonn", '"Bonn'), "line 3 cannot be split"),
+        (CLEAN.replace("\n8,", "\nNaN,"), "Every row needs a subject id"),
+        (CLEAN.replace("Köln", "AA", 1).replace("Köln", "Aa", 1).replace("Köln", "aa"), "differ only by letter case"),
         (CLEAN + "Total\n", "line 6 cannot be split"),
         (CLEAN.replace("site", "Bili"), "2 columns are called 'bili'"),
         (CLEAN.replace("\n8,", "\n,"), "Every row needs a subject id"),
@@ -121,6 +133,24 @@ def test_an_ambiguity_is_named_and_its_fix_works(saved, text, message, fix):
 def test_damage_is_named(saved, text, message):
     with pytest.raises(UserError, match=message):
         read(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"event": "2"}, "never holds '2'"),
+        ({"factors": ["sit"]}, "Did you mean 'site'"),
+        ({"date_format": "%d/%M/%Y"}, "minutes"),
+    ],
+)
+def test_an_option_that_cannot_be_meant_is_refused(saved, options, message):
+    with pytest.raises((UserError, ValueError), match=message):
+        read(saved(CLEAN), **options)
+
+
+def test_a_decimal_comma_leaves_a_workbooks_real_numbers_alone(tmp_path):
+    write_excel(frame().assign(bili=["0,25", 1.125, None, 12]), tmp_path / "t.xlsx")
+    assert read(tmp_path / "t.xlsx", decimal=",") == EXPECTED
 
 
 def test_a_fault_in_an_unused_column_does_not_matter(saved):

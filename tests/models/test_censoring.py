@@ -34,3 +34,23 @@ def test_little_bias_when_the_ill_drop_out_nine_times_as_fast(method):
         assert np.abs((predict(model, cohort, origin) - truth).mean(-1)).max() < 0.02
         state = cohort.state_at(process, 3.0)
         assert abs((state[state >= 0] == 1).mean() - truth[1, 1].mean()) > 0.04, "ignoring censoring must be biased"
+
+
+def test_a_predictor_that_fixes_the_censoring_time():
+    """Follow-up ends on one date, and the date of entry is a predictor."""
+    frames, entry = tables(1500, dropout={}), np.random.default_rng(1).uniform(0, 6, 1501)
+    history = frames["events.csv"]
+    end = 8 - entry[history["id"]]
+    previous = history.groupby("id").shift()
+    cut = history.assign(
+        time=np.minimum(history["time"], end), state=history["state"].where(history["time"] < end, previous["state"])
+    )
+    cohort = cohort_of(
+        {"events.csv": cut[~(previous["time"] >= end)], "baseline.csv": frames["baseline.csv"].assign(entry=entry[1:])}
+    )
+    model = fit_censoring(cohort, "x + entry", np.ones(len(cohort)))
+    for origin, members in cohort.members.items():
+        process, left = derive(GRAPH, "occupation", origin), 7 - cohort.people["entry"].values[members]
+        survival = model.survival(cohort, process, [3.0])[0]
+        assert survival[left > 3.3].min() > 0.95
+        assert survival[(left < 2.7) & (cohort.state_at(process, 3.0) < 0)].max() < 0.05

@@ -6,8 +6,9 @@ import pytest
 
 from landmarkflow import propagate_matrices
 from landmarkflow.simulation.cohorts import true_probabilities
+from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.targets import derive
-from tests.helpers import GRAPH, ILL, WEIBULL_EDGES, WELL, cohort_of, fit, predict, scenario, tables
+from tests.helpers import GRAPH, ILL, WEIBULL_EDGES, WELL, cohort_of, events, fit, predict, scenario, tables
 
 
 def brute_force(model, person, process, horizons, paths=40_000):
@@ -107,3 +108,12 @@ def test_one_interval_is_the_direct_model(target):
     ]
     # For a traversal, the step also tells apart the states that make up "not traversed".
     np.testing.assert_allclose(*found, atol=0.1 if "traversal" in target else 1e-8)
+
+
+def test_a_stay_of_fixed_length_keeps_the_shares_of_its_destinations():
+    graph = StateGraph.declare({"Waiting": ["Theatre"], "Theatre": ["Home", "Dead"], "Home": [], "Dead": []})
+    paths = {
+        f"p{i}": f"Waiting 0, Theatre {1 + i / 100}, {'Home' if i % 10 else 'Dead'} {2 + i / 100}" for i in range(50)
+    }
+    cohort = cohort_of({"events.csv": events(**paths)}, landmark=0, graph=graph)
+    np.testing.assert_allclose(predict(fit(cohort, "cox", clock="reset"), cohort)[1, :, 0], [0, 0, 0.9, 0.1], atol=1e-4)

@@ -46,7 +46,7 @@ def test_alignment_fails_on_real_mistakes_only(results):
     refused = results["comparison"].query("model_a == 'cox' and model_b == 'recent'")
     assert refused["difference"].isna().all()
     assert set(refused["verdict"]) == {"not_comparable"}
-    assert "Give both the same `population`" in (results.folder / "report.html").read_text()
+    assert "Give both the same <code>population</code>" in (results.folder / "report.html").read_text()
 
 
 def test_the_headline_is_the_mean_paired_difference_over_horizons(results):

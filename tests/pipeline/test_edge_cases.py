@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from landmarkflow import UserError
 from landmarkflow.study.graph import StateGraph
 from tests.helpers import EDGES, events, probabilities, run, tables
 
@@ -110,3 +111,40 @@ def test_a_graph_without_an_absorbing_state_and_names_that_look_like_other_thing
     frames = tables(150, graph=StateGraph.declare(states), edges={"NA->1": {"rate": 0.5}, "1->NA": {"rate": 0.5}})
     results = run(tmp_path, frames, states=states, targets=["occupation", {"traversal": ["1", "NA"]}], **EVERY_METHOD)
     assert set(coherent(results)["origin"]) == {"NA", "1"}
+
+
+def test_a_models_own_population_is_judged_on_its_own_follow_up(tmp_path):
+    long, short = tables(700), tables(100, seed=2, follow_up=2.2)
+    frames = {name: pd.concat([long[name], short[name].assign(id=short[name]["id"] + 1000)]) for name in long}
+    frames["baseline.csv"]["late"] = frames["baseline.csv"]["id"] > 1000
+    models = {"everyone": {"method": "cox"}, "late": {"method": "multinomial", "population": "late"}}
+    results = run(tmp_path, frames, predictors="x + late", models=models)
+    blocked = coherent(results).query("status == 'not_estimable'")
+    assert set(zip(blocked["model"], blocked["horizon"], strict=True)) == {("late", 3)}
+    assert set(results["trajectories"].query("model == 'late'")["horizon"]) <= {1}
+
+
+def test_an_external_cohort_with_a_new_level_and_too_little_follow_up(tmp_path):
+    frames = tables(200) | {f"other_{name}": frame for name, frame in tables(200, seed=2, follow_up=4.5).items()}
+    frames["baseline.csv"]["site"], frames["other_baseline.csv"]["site"] = (
+        np.resize(["a", "b"], 200),
+        np.resize(["a", "c"], 200),
+    )
+    external = {
+        "histories": {"path": "other_events.csv", "layout": "events"},
+        "covariates": {"path": "other_baseline.csv"},
+    }
+    results = run(tmp_path, frames, predictors="x + site", landmarks=[1, 5], validation={"external": external})
+    support = results["support"].query("cohort == 'external' and model == 'blend'")
+    assert support.query("landmark == 1")["reason"].str.contains("a level that the study lacked").all()
+    assert set(support.query("landmark == 5")["status"]) == {"not_estimable"}
+    assert set(results["predictions"].query("evaluation == 'external' and model == 'blend'")["id"].astype(int) % 2) == {
+        1
+    }
+
+
+def test_periods_whose_order_is_unclear_are_refused(tmp_path):
+    frames = tables(60)
+    frames["baseline.csv"]["era"] = np.resize(["early", "middle", "late"], 60)
+    with pytest.raises(UserError, match="order of 'era'"):
+        run(tmp_path, frames, validation={"by": "era", "forward": True})

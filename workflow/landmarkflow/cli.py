@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-_TABLE_OPTIONS = ("id", "encoding", "decimal", "sheet")
+_TABLE_OPTIONS = ("id", "encoding", "decimal", "sheet", "na")
 
 
 def _run(given: argparse.Namespace, passed_on: list[str]) -> int:

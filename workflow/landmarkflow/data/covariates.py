@@ -9,12 +9,12 @@ import pandas as pd
 
 from landmarkflow.data.histories import run_ends, run_starts
 from landmarkflow.data.table import Table
-from landmarkflow.data.times import DATE_SHAPE
 from landmarkflow.errors import UserError, first_few, suggestion
 from landmarkflow.storable import storable
 from landmarkflow.study import limits
 from landmarkflow.study.names import FLAGS, fold, number_text, value_key
 
+_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}[- ]?[A-Za-z]{3,9}[- ]?\d{2,4}"
 _NUMBER_WITH_UNIT = r"[$\x{20ac}\x{a3}]? ?-?\d[\d.,]* ?[^\d\s]{0,8}"
 
 
@@ -94,7 +94,7 @@ class CovariateRows:
 
 def read_column(table: Table, name: str) -> Column:
     """Numbers or a factor. A column that is partly both is an error, because either reading would mislead."""
-    exact = name in map(fold, table.source.factors)
+    exact = name in table.factors
     labels = {value_key(str(code)): label for code, label in table.labels.get(name, {}).items()}
     if not exact and not labels:
         numbers, stray = table.parse(name)
@@ -123,15 +123,15 @@ def _refuse_numbers(
     table: Table, name: str, codes: np.ndarray, values: list[str], numbers: np.ndarray, stray: np.ndarray
 ) -> None:
     categories = f"If they are categories, add `factors: [{name}]` beside `path`."
-    numeric = np.isfinite(numbers)
-    if numeric.sum() >= stray.sum() or 2 * len(np.unique(numbers[numeric])) >= len(values):
+    numeric, text = np.isfinite(numbers), pd.Series(values, dtype="str")
+    distinct, limits_of_detection = len(np.unique(numbers[numeric])), text.str.fullmatch(r"[<>]=? ?[\d.,]+").sum()
+    if numeric.sum() >= stray.sum() or (distinct and 2 * (distinct + limits_of_detection) >= len(values)):
         raise table.cell_error(
             name, stray, f"Its other values are numbers. Correct it, or list it under `na:`. {categories}"
         )
-    text = pd.Series(values, dtype="str")
-    if len(values) > 10 and text.str.fullmatch(_NUMBER_WITH_UNIT).mean() > 0.8:
+    if len(values) > 5 and text.str.fullmatch(_NUMBER_WITH_UNIT).mean() > 0.8:
         raise table.cell_error(name, stray, f"Write numbers without units or symbols. {categories}")
-    if len(values) > 10 and text.str.fullmatch(DATE_SHAPE.rpartition("|")[0]).all():
+    if len(values) > 10 and text.str.fullmatch(_DATE).all():
         raise table.cell_error(name, codes >= 0, f"A date is not a predictor; use a year or an age. {categories}")
 
 
@@ -142,14 +142,25 @@ def id_like(name: str, levels: int) -> str:
     )
 
 
+def _told_apart_by_case(values: list[str]) -> list[str]:
+    """Spellings whose case may be their meaning: all that a column has, or three of two letters (AA, Aa, aa)."""
+    spellings: dict[str, set[str]] = {}
+    for value in values:
+        spellings.setdefault(fold(value), set()).add(" ".join(value.split()))
+    for key, own in spellings.items():
+        if len(own) > 1 == len(spellings) or (len(own) > 2 == len(key) and key not in FLAGS):
+            return sorted(own)
+    return []
+
+
 def _factor(table: Table, name: str, codes: np.ndarray, values: list[str], exact: bool) -> Column:
     """Spellings of one level are merged under the commonest."""
     keys = values if exact else [fold(value) for value in values]
     if not exact and all(value_key(key) in FLAGS for key in keys):
         keys = [str(int(FLAGS[value_key(key)])) for key in keys]
-    elif len(set(keys)) == 1 < len({" ".join(value.split()) for value in values}):
+    elif not exact and (doubtful := _told_apart_by_case(values)):
         raise table.error(
-            f"the values of '{name}' differ only by letter case ({first_few(values)}). "
+            f"some values of '{name}' differ only by letter case ({first_few(doubtful)}). "
             f"If they are distinct, add `factors: [{name}]` beside `path`."
         )
     counts = Counter(dict(enumerate(np.bincount(codes[codes >= 0], minlength=len(values)))))
@@ -200,7 +211,7 @@ def _on_shared_levels(name: str, sources: Sequence[CovariateRows]) -> tuple[list
     if any(column.levels is None and not np.isnan(column.values).all() for column in columns):
         paths = first_few(rows.table.source.path for rows in sources)
         raise UserError(f"{paths}: '{name}' holds numbers in one table and categories in another. Rename one.")
-    key = str if any(name in map(fold, rows.table.source.factors) for rows in sources) else fold
+    key = str if any(name in rows.table.factors for rows in sources) else fold
     spelling = {key(level): level for column in reversed(columns) for level in column.levels or ()}
     keys = sorted(spelling)
     return [recode(column, [keys.index(key(level)) for level in column.levels or ()]) for column in columns], tuple(

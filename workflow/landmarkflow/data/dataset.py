@@ -20,7 +20,7 @@ from landmarkflow.errors import Problems, UserError, first_few
 from landmarkflow.storable import storable
 from landmarkflow.study.formula import HISTORY_VARIABLES
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.names import fold
+from landmarkflow.study.names import fold, value_key
 from landmarkflow.study.schema import days_per
 from landmarkflow.study.sources import CovariateSource, Data, Msdata, Wide
 
@@ -73,6 +73,14 @@ def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, p
             tables.append(Table.read(extra, [extra.time] if extra.time else [], frames.get(extra.path)))
     problems.raise_any()
     table, *others = tables
+    for own, columns in zip(
+        tables, [source.time_columns, *([extra.time or ""] for extra in data.covariates)], strict=True
+    ):
+        for name in columns:
+            if (unit := own.units.get(fold(name))) and fold(unit).removesuffix("s") != fold(time_unit).removesuffix(
+                "s"
+            ):
+                raise own.error(f"'{name}' is a duration in {unit}, but `time_unit` is {time_unit}. Convert it.")
 
     codes, distinct = pd.factorize(table.ids)
     order = pd.DataFrame({"length": distinct.str.len(), "id": distinct}).sort_values(["length", "id"]).index
@@ -137,14 +145,14 @@ def match_ids(table: Table, ids: pd.Index) -> np.ndarray:
     """Each row's position in `ids`, or -1. Ids that match only once tidied are an error, not a guess."""
     position = ids.get_indexer(table.ids)
     if (position < 0).any():
-        strangers = table.ids[position < 0]
+        strangers = table.ids[position < 0].drop_duplicates()
         unmatched = ids[np.bincount(position[position >= 0], minlength=len(ids)) == 0]
-        tidied = [own.str.lower().str.replace(r"^0+|[.,]0+$", "", regex=True) for own in (strangers, unmatched)]
+        tidied = [pd.Series(own).map(value_key) for own in (strangers.str.replace(",", "."), unmatched)]
         if (near := tidied[0].isin(tidied[1])).any():
-            example = unmatched[tidied[1] == tidied[0][near].iloc[0]][0]
+            example = unmatched[(tidied[1] == tidied[0][near].iloc[0]).to_numpy()][0]
             raise table.error(
                 f"subject {first_few(strangers[near])} is written differently in the histories "
-                f"('{example}'). Ids are text, so leading zeros, decimals and letter case must agree."
+                f"('{example}'). Ids are text, so leading zeros, decimals, exponents and letter case must agree."
             )
     return position
 

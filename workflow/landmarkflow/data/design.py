@@ -52,11 +52,21 @@ class Design:
         rows += [np.isnan(people[name].values) for name in self.indicators]
         return np.array(rows, float).reshape(len(rows), len(people))
 
+    def knows(self, people: People) -> np.ndarray:
+        factors = parse_formula(self.formula).factors
+        return np.all(
+            [np.ones(len(people), bool), *(self._level(factors[text], people)[1] != -1 for text in self.levels)], axis=0
+        )
+
+    def _level(self, factor: Expression, people: People) -> tuple[Column, np.ndarray]:
+        """The factor, and its values among the design's levels: -1 for any other."""
+        column = _as_factor(factor, people)
+        found = [find_level(level, self.levels[factor.text]) for level in column.levels or ()]
+        return column, recode(column, [-1 if level is None else level for level in found])
+
     def _code(self, factor: Expression, people: People) -> np.ndarray:
         if factor.text in self.levels:
-            levels, column = self.levels[factor.text], _as_factor(factor, people)
-            found = [find_level(level, levels) for level in column.levels or ()]
-            codes = recode(column, [-1 if level is None else level for level in found])
+            levels, (column, codes) = self.levels[factor.text], self._level(factor, people)
             if (unseen := codes == -1).any():
                 raise UserError(
                     f"'{factor.text}' is '{column.label(column.values[unseen][0])}' for "

@@ -10,7 +10,7 @@ from landmarkflow.errors import UserError
 
 MISSING = ["", "na", "n/a", "n.a.", "nan", "null", ".", "#n/a", "<na>", "nat", "\\n"]
 # In a column of categories these may be real levels.
-MISSING_NUMBER = [*MISSING, "none", "-", "--", "\u2013", "\u2014", "?", "missing", "unknown", "nd"]
+MISSING_NUMBER = [*MISSING, "-", "--", "\u2013", "\u2014", "?", "missing", "unknown"]
 
 _SPACED_GROUPS = "[+-]?[0-9]{1,3}([ '\u00a0\u202f][0-9]{3})+([.,][0-9]+)?"
 
@@ -43,7 +43,11 @@ def parse_numbers(
     Without `decimal`, 1,234 and 1.234 are read by the mark that other cells of the file show to be the
     decimal one, and only ever as decimals: a thousands mark is never assumed.
     """
-    if decimal == "." or (decimal is None and separator != ";"):
+    if (
+        decimal == "."
+        or (decimal is None and shows_mark(text.head(200), "."))
+        or not text.str.contains(".", regex=False).any()
+    ):
         try:
             values = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
             return values, np.isinf(values)
@@ -69,7 +73,7 @@ def _infer_mark(cells: pd.Series, separator: str, file_shows: Callable[[str], bo
         either_way = cells[cells.str.fullmatch(_decimal(mark)) & cells.str.fullmatch(_grouped(_other(mark)))]
         if either_way.empty or marks == [mark]:
             continue
-        usual = mark == "." and separator != ";"
+        usual = mark == "." and separator != ";" and not file_shows(",")
         if marks or not (usual or (file_shows(mark) and not file_shows(_other(mark)))):
             raise UserError(
                 f"'{either_way.iloc[0]}' could hold a decimal mark or a thousands mark. "

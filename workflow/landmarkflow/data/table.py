@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.numbers import MISSING, parse_numbers, shows_mark
-from landmarkflow.data.readers import Grid, from_frame, read_grid
+from landmarkflow.data.readers import read_grid
+from landmarkflow.data.readers.grid import Grid, from_frame
 from landmarkflow.errors import Problems, UserError, first_few, suggestion
 from landmarkflow.study import limits
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.names import FLAGS, find_level, fold, value_key
 from landmarkflow.study.sources import TableSource
+
+_NO_ID = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", ".", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"]
 
 
 class Table:
@@ -22,6 +25,9 @@ class Table:
         self.source = source
         self.separator = grid.separator
         self.labels = {fold(header): labels for header, labels in grid.labels.items()}
+        self.units = {fold(header): unit for header, unit in grid.units.items()}
+        self.factors = set(map(fold, [*source.factors, *grid.factors]))
+        self._marks: dict[str, bool] = {}
         columns = [_stripped(column.reset_index(drop=True)) for column in grid.columns]
         filled = np.any([column.notna().to_numpy() for column in columns], axis=0)
         self.row_numbers = np.flatnonzero(filled) + 1
@@ -31,7 +37,7 @@ class Table:
             if fold(header):
                 self._columns.setdefault(fold(header), []).append((header.strip(), kept))
         problems = Problems()
-        for name in required:
+        for name in [*required, *source.factors]:
             with problems.collect():
                 self.column(name)
         problems.raise_any()
@@ -89,14 +95,15 @@ class Table:
     def categories(self, name: str, keep: Sequence[str] = ()) -> tuple[np.ndarray, list[str]]:
         """A code per row, -1 where missing, and the distinct values. `keep` never count as missing."""
         codes, values = pd.factorize(self.text(name))
-        absent = {*MISSING, *map(fold, self.source.na)} - set(map(fold, keep))
-        present = ~values.str.lower().isin(absent)
+        present = ~values.str.lower().isin(set(MISSING) - set(map(fold, keep)))
+        if self.source.na:
+            present &= ~values.map(value_key).isin({*map(value_key, self.source.na)} - {*map(value_key, keep)})
         return np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes], values[present].tolist()
 
     @cached_property
     def ids(self) -> pd.Series:
         ids = self.text(self.source.id)
-        if (blank := (ids.isna() | (ids == "NA")).to_numpy()).any():
+        if (blank := (ids.isna() | ids.isin(_NO_ID)).to_numpy()).any():
             raise self.cell_error(self.source.id, blank, "Every row needs a subject id.")
         if (long := (ids.str.len() > limits.ID_LENGTH).to_numpy()).any():
             raise self.cell_error(self.source.id, long, f"The limit is {limits.ID_LENGTH} characters.")
@@ -111,7 +118,7 @@ class Table:
             values, stray = column.to_numpy(), np.isinf(column.to_numpy())
         else:
             try:
-                text = column.mask(column.isin(self.source.na)) if self.source.na else column
+                text = column.mask(column.str.lower().isin(map(fold, self.source.na))) if self.source.na else column
                 values, stray = parse_numbers(text, self.source.decimal, self.separator, self._shows_mark)
             except UserError as error:
                 raise self.error(f"column '{name}': {error}") from None
@@ -120,8 +127,10 @@ class Table:
         return values, stray
 
     def _shows_mark(self, mark: str) -> bool:
-        columns = (column for same in self._columns.values() for _, column in same if column.dtype != float)
-        return any(shows_mark(column.head(10_000), mark) for column in columns)
+        if mark not in self._marks:
+            columns = (column for same in self._columns.values() for _, column in same if column.dtype != float)
+            self._marks[mark] = any(shows_mark(column.head(10_000), mark) for column in columns)
+        return self._marks[mark]
 
     def numbers(self, name: str, hint: str = "") -> np.ndarray:
         values, stray = self.parse(name)
@@ -138,7 +147,11 @@ class Table:
             key = value_key(event)
             same = {key, *(word for word in FLAGS if FLAGS[word] == FLAGS.get(key))}
             meanings = [any(value_key(word) in same for word in words) for words in spellings]
-            if not any(meanings) and key not in FLAGS and not key.isdigit():
+            # Beside other codes it may just be an event that nobody had, but not in a column of flags or words.
+            coded = key.isdigit() and (
+                key in FLAGS or len(values) < 2 or not all(value_key(v) in FLAGS for v in values)
+            )
+            if not any(meanings) and not coded and key not in FLAGS:
                 raise self.error(f"column '{name}' never holds '{event}'. {suggestion(event, values)}")
             return np.array([*meanings, np.nan], float)[codes]
         known = [next((FLAGS[k] for k in map(value_key, words) if k in FLAGS), None) for words in spellings]

@@ -11,13 +11,12 @@ from landmarkflow.data.table import Table
 NOISE = 1e-10  # times closer than this share of the largest are one time
 LARGEST_TIME = 1e15
 
-_TIMES_OF_DAY = ("", " %H:%M", " %H:%M:%S")
+_TIMES_OF_DAY = ("", " %H:%M", " %H:%M:%S", " %I:%M:%S %p", " %I:%M %p", ":%H:%M:%S")
 _DAYS = [
     *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
     *("%d%b%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
 ]
 _DATE_FORMATS = [day + time for time in _TIMES_OF_DAY for day in _DAYS]
-DATE_SHAPE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}[- ]?[A-Za-z]{3,9}[- ]?\d{2,4}|[A-Za-z]{3,9} \d.*"
 
 
 def merge_close(times: np.ndarray) -> np.ndarray:
@@ -67,7 +66,9 @@ def read_dates(table: Table, names: Sequence[str]) -> np.ndarray:
         column = np.append(days[offset : offset + len(values)], np.nan)[codes]
         if (wrong := np.isnan(column) & (codes >= 0)).any():
             raise table.cell_error(
-                name, wrong, "With `time_origin` every time is a date. Correct it, or declare `date_format:`."
+                name,
+                wrong,
+                "With `time_origin` every time is a date. Correct it, or declare a `date_format:` such as '%d-%b-%y'.",
             )
         result.append(column)
         offset += len(values)

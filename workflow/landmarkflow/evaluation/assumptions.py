@@ -110,7 +110,7 @@ def _tests(fit: EdgeFit, cohort: Cohort, edge: int) -> Iterator[tuple[str, float
 
     if width:  # Grambsch and Therneau's test: add each column times the rank of the event time
         risk, total, means = likelihood.moments(params)
-        trend = (np.cumsum(sets.events) - sets.events / 2) / sets.events.sum() - 0.5
+        trend = (np.cumsum(sets.events) - sets.events / 2) / sets.events.sum()
         plain, mixed, squared = (likelihood.curvature(risk, total, means, sets.events * trend**k) for k in range(3))
         by_trend = likelihood.x @ (sets.event_weights * trend[sets.last - 1]) - (sets.events * trend) @ means
         score = np.append(likelihood.observed - sets.events @ means, by_trend)

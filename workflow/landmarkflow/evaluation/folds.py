@@ -1,5 +1,6 @@
 """Which subjects a model learns from, and which it is then judged on."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +61,12 @@ def _by_column(cohort: Cohort, name: str, forward: bool) -> Folds:
     if np.isnan(values).any():
         who = first_few(cohort.people.ids[np.isnan(values)])
         raise UserError(f"validation.by: '{name}' is missing for subject {who}. Give each a group.")
+    levels = cohort.people[name].levels or ()
+    if forward and not all(re.match(r"\d{4}(?!\d)", level) for level in levels):
+        raise UserError(
+            f"validation.forward: the order of '{name}' ({first_few(levels)}) is unclear. "
+            "Use numbers, or labels that start with a year."
+        )
     groups, fold = np.unique(values, return_inverse=True)
     if len(groups) > limits.FOLDS:
         raise UserError(f"validation.by: '{name}' has {len(groups):,} values; the limit is {limits.FOLDS}. Group them.")

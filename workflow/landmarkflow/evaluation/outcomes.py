@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort
-from landmarkflow.models.base import Horizons, Support, curve_grid
+from landmarkflow.models.base import NOBODY, Horizons, Support, curve_grid
 from landmarkflow.models.censoring import CensoringModel
 from landmarkflow.storable import storable
 from landmarkflow.study.targets import Process, derive
@@ -30,7 +30,7 @@ class FollowUp:
 
     def support(self, origin: int, horizon: float) -> Support:
         if origin not in self.poor:
-            return Support()
+            return Support(obstacles=(NOBODY,))
         overall, own = self.share(horizon), self.share(horizon, origin)
         if max(overall, own) <= LARGEST_POOR_SHARE:
             return Support()
@@ -69,16 +69,19 @@ def observe(cohort: Cohort, censoring: CensoringModel, target: str, horizons: Ho
     return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights)
 
 
-def assess_follow_up(cohort: Cohort, censoring: CensoringModel, target: str, horizons: Horizons) -> FollowUp:
+def assess_follow_up(
+    cohort: Cohort, censoring: CensoringModel, target: str, horizons: Horizons, population: str = ""
+) -> FollowUp:
     grid = curve_grid(cohort.window, horizons)
     ticks = np.array([cohort.last_tick(horizon) for horizon in grid])
     poor, unabsorbed = {}, {}
-    for origin in cohort.members:
+    for origin, members in cohort.members.items():
         process = derive(cohort.graph, target, origin)
         paths = cohort.follow(process)
         last = np.append(paths.firsts[1:], len(paths.stop)) - 1
         absorbed = np.isin(paths.destination[last], process.graph.absorbing)
         still = np.where(absorbed, paths.stop[last], len(cohort.clock)) > ticks[:, None]
+        still &= cohort.inside(population)[members]
         unabsorbed[origin] = still.sum(1)
         # G only falls, so if nobody's is poor at the end of the window it never is.
         ever = (censoring.survival(cohort, process, grid[-1:]) < POOR_FOLLOW_UP).any()

@@ -112,9 +112,16 @@ def predict_external(
     fit: Fit, cohort: Cohort, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons
 ) -> Predictions:
     """A horizon must be within the follow-up of both cohorts."""
-    values = predict_members(fit, cohort, np.ones(len(cohort), bool), target, horizons)
+    known = fit.knows(cohort.people)
+    found = predict_members(fit, cohort, known, target, horizons)
+    values = {origin: _spread(p, known[cohort.members[origin]]) for origin, p in found.items()}
     estimand = replace(fit.estimand(target, horizons), population=cohort.population(cohort.inside(fit.basis.condition)))
     support = _support(fit, follow_ups, target, horizons)
+    for origin, horizon in support:
+        if origin in values and (strangers := np.count_nonzero(~known[cohort.members[origin]])):
+            support[origin, horizon] += Support(
+                cautions=(f"{strangers} not predicted, having a level that the study lacked",)
+            )
     return blank_unsupported(
         Predictions(estimand, {EXTERNAL: {o: p[None].copy() for o, p in values.items()}}, support), horizons
     )

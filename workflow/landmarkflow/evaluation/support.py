@@ -8,7 +8,7 @@ import pandas as pd
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.groups import Groups
 from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
-from landmarkflow.evaluation.predictions import APPARENT, EXTERNAL, Predictions
+from landmarkflow.evaluation.predictions import APPARENT, Predictions
 from landmarkflow.study.conservation import RANGE_TOLERANCE, SUM_TOLERANCE, largest_fall
 from landmarkflow.study.targets import derive
 
@@ -36,7 +36,7 @@ def support_table(
     """Counts and weights are over the subjects whom the model predicted, or the whole origin if it could not."""
     rows = []
     for model, own in predictions.items():
-        values = own.values.get(APPARENT) or own.values.get(EXTERNAL) or {}
+        values = own.values.get(APPARENT, next(iter(own.values.values()), {}))
         for (origin, horizon), support in own.support.items():
             at = outcomes.horizons.index(horizon)
             figures: tuple[object, ...] = (0, 0, np.nan, np.nan, np.nan, np.nan)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.expressions import satisfies
-from landmarkflow.errors import UserError
 from landmarkflow.evaluation.bootstrap import percentile_interval
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.models.base import Fit, Horizons
@@ -39,17 +38,19 @@ class Traces:
         chosen = [self.horizons.index(horizon) for horizon in horizons]
         return Traces(tuple(horizons), {origin: values[:, :, chosen] for origin, values in self.values.items()})
 
+    def within(self, follow_up: FollowUp, declared: Horizons) -> "Traces":
+        """A curve ends where follow-up first fails, though a declared horizon is judged on its own."""
+        values = {}
+        for origin, own in self.values.items():
+            covered = follow_up.covers(origin, self.horizons)
+            shown = np.logical_and.accumulate(covered) | (covered & np.isin(self.horizons, declared))
+            values[origin] = np.where(shown[:, None, None], own, np.nan)
+        return Traces(self.horizons, values)
+
 
 def _predictable(fit: Fit, people: People) -> np.ndarray:
     """Not a profile outside the population, or with a level that nobody at this landmark has."""
-    able = satisfies(fit.basis.condition, people) != 0
-    for index in np.flatnonzero(able):
-        try:
-            for design in fit.designs.values():
-                design.matrix(people.take(slice(index, index + 1)))
-        except UserError:
-            able[index] = False
-    return able
+    return (satisfies(fit.basis.condition, people) != 0) & fit.knows(people)
 
 
 def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: str, declared: Horizons) -> Traces:
@@ -84,17 +85,14 @@ def trajectory_tables(
     traces: Mapping[str, Traces],
     pairs: Sequence[tuple[str, str]],
     profiles: Mapping[int, People],
-    follow_up: FollowUp,
     target: str,
     landmark: float,
     declared: Horizons,
 ) -> dict[str, pd.DataFrame]:
     def frames(own: Traces, quantity: int, column: str, **names: str) -> Iterator[pd.DataFrame]:
         for origin, values in own.values.items():
-            covered = follow_up.covers(origin, own.horizons)
-            shown = np.logical_and.accumulate(covered) | (covered & np.isin(own.horizons, declared))
             draws = values[:, quantity].transpose(0, 3, 1, 2)  # (fit, profile, horizon, outcome)
-            kept = ~np.isnan(draws[0]) & shown[:, None]
+            kept = ~np.isnan(draws[0])
             profile, horizon, outcome = np.nonzero(kept)
             lower, upper, failed = percentile_interval(draws[1:, kept])
             yield pd.DataFrame(
@@ -125,21 +123,26 @@ def trajectory_tables(
 
 
 def matrix_table(
-    fits: Mapping[str, Fit], profiles: Mapping[int, People], follow_up: FollowUp, target: str, declared: Horizons
+    fits: Mapping[str, Fit],
+    profiles: Mapping[int, People],
+    follow_ups: Mapping[str, FollowUp],
+    target: str,
+    declared: Horizons,
 ) -> pd.DataFrame:
     rows = []
     for model, fit in fits.items():
         for origin in set(profiles) & set(fit.basis.origins):
             process = derive(fit.basis.graph, target, origin)
-            people = profiles[origin].take(_predictable(fit, profiles[origin]))
-            horizons = np.array(declared)[np.logical_and.accumulate(follow_up.covers(origin, declared))].tolist()
-            states, keys = (process.graph.states, (model, target, fit.basis.landmark, process.graph.states[origin]))
-            for start, stop, state, chances in (
-                fit.matrices(people, process, horizons) if horizons and len(people) else ()
-            ):
+            people, states = profiles[origin].take(_predictable(fit, profiles[origin])), process.graph.states
+            horizons = np.array(declared)[
+                np.logical_and.accumulate(follow_ups[model].covers(origin, declared))
+            ].tolist()
+            if not horizons or not len(people):
+                continue
+            for start, stop, state, chances in fit.matrices(people, process, horizons):
                 check_vectors(chances, 0)
-                for (to, person), chance in np.ndenumerate(chances):
-                    rows.append((people.ids[person], *keys, start, stop, states[state], states[to], chance))
+                keys = (model, target, fit.basis.landmark, states[origin], start, stop, states[state])
+                rows += [(people.ids[person], *keys, states[to], p) for (to, person), p in np.ndenumerate(chances)]
     return pd.DataFrame(rows, columns=MATRIX_COLUMNS).dropna()
 
 

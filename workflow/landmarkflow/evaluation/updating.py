@@ -1,6 +1,7 @@
 """Chosen subjects' predictions from each landmark, beside the earlier forecast and what really happened."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -55,48 +56,47 @@ def observed_paths(dataset: Dataset, ids: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=PATH_COLUMNS)
 
 
-def update(model: SavedModel, visits: Sequence[tuple[float, int, People, FollowUp | None]]) -> list[Row]:
-    """`visits` are one subject's landmarks in order, each with their origin, what was known of them then,
-    and the cohort's follow-up for state occupation.
+@dataclass(frozen=True)
+class Visit:
+    """One subject at one landmark."""
 
-    Only a Cox model's occupation probabilities have an earlier forecast: it alone predicts any horizon,
-    and the other targets are different events from different landmarks.
+    landmark: float
+    origin: int
+    person: People
+    follow_ups: Mapping[str, FollowUp]  # of state occupation, by model
+
+
+def _forecast(model: SavedModel, name: str, earlier: Visit, landmark: float) -> np.ndarray:
+    """(horizon, state) for this landmark's horizons, as foreseen at the earlier visit.
+
+    Only a Cox model can say: it alone predicts any horizon.
     """
-    rows: list[Row] = []
-    for index, (landmark, origin, person, _) in enumerate(visits):
-        fitted = model.landmarks[landmark]
-        known = "; ".join(
-            f"{name} = {person[name].label(person[name].values[0]) or 'missing'}" for name in fitted.ranges
-        )
+    forecast = np.full((len(model.horizons), len(model.graph.states)), np.nan)
+    fit = model.landmarks[earlier.landmark].fit(name, OCCUPATION)
+    elapsed = np.array(model.horizons) + landmark - earlier.landmark
+    if (
+        isinstance(fit, EdgeFit)
+        and (covered := earlier.follow_ups[name].covers(earlier.origin, elapsed.tolist())).any()
+    ):
+        process = derive(model.graph, OCCUPATION, earlier.origin)
+        forecast[covered] = predict_within(fit, earlier.person, process, tuple(elapsed[covered].tolist()))[..., 0]
+    return forecast
+
+
+def update(model: SavedModel, visits: Sequence[Visit]) -> Iterator[Row]:
+    """Only occupation has an earlier forecast: the other targets are other events from another landmark."""
+    for earlier, visit in zip([None, *visits], visits, strict=False):
+        fitted, person, landmark = model.landmarks[visit.landmark], visit.person, visit.landmark
+        known = [f"{name} = {person[name].label(person[name].values[0]) or 'missing'}" for name in fitted.ranges]
+        keys: Row = {"id": person.ids[0], "landmark": landmark, "origin": model.graph.states[visit.origin]}
+        keys |= {"sojourn": person["sojourn"].values[0], "known": "; ".join(known)}
         for target in model.targets:
-            process = derive(model.graph, target, origin)
+            process = derive(model.graph, target, visit.origin)
             for name, probability in fitted.predict(person, process, model.horizons).items():
-                earlier, since = np.full(probability.shape, np.nan), np.nan
-                if index and target == OCCUPATION:
-                    since, then, as_known, follow_up = visits[index - 1]
-                    fit = model.landmarks[since].fit(name, target)
-                    elapsed = np.array(model.horizons) + landmark - since
-                    if (
-                        isinstance(fit, EdgeFit)
-                        and follow_up
-                        and (covered := follow_up.covers(then, elapsed.tolist())).any()
-                    ):
-                        earlier[covered] = predict_within(
-                            fit, as_known, derive(model.graph, target, then), tuple(elapsed[covered].tolist())
-                        )
-                for at, outcome, _ in zip(*np.nonzero(~np.isnan(probability)), strict=True):
-                    horizon, before = model.horizons[at], earlier[at, outcome, 0]
-                    values = (
-                        *(
-                            person.ids[0],
-                            name,
-                            target,
-                            landmark,
-                            model.graph.states[origin],
-                            person["sojourn"].values[0],
-                        ),
-                        *(known, horizon, landmark + horizon, process.outcomes[outcome], probability[at, outcome, 0]),
-                        *(np.nan if np.isnan(before) else since, before),
-                    )
-                    rows.append(dict(zip(COLUMNS, values, strict=True)))
-    return rows
+                before = _forecast(model, name, earlier, landmark) if earlier and target == OCCUPATION else None
+                for at, outcome, _ in np.argwhere(~np.isnan(probability)):
+                    row = keys | {"model": name, "target": target, "outcome": process.outcomes[outcome]}
+                    row |= {"horizon": model.horizons[at], "time": landmark + model.horizons[at]}
+                    if earlier and before is not None and not np.isnan(before[at, outcome]):
+                        row |= {"earlier_landmark": earlier.landmark, "earlier_probability": before[at, outcome]}
+                    yield row | {"probability": probability[at, outcome, 0]}

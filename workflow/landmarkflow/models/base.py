@@ -18,6 +18,7 @@ from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.targets import Process
 
 OK, WEAK, NOT_ESTIMABLE = "ok", "weak", "not_estimable"
+NOBODY = "nobody is in this state at the landmark"
 FEW_SUBJECTS = 30
 FEW_EVENTS_PER_PARAMETER = 5
 CURVE_STEPS = 50
@@ -139,13 +140,17 @@ class Fit:
         areas = (probability[1:] + probability[:-1]) / 2 * np.diff(horizons)[:, None, None]
         return probability, np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
 
+    def knows(self, people: People) -> np.ndarray:
+        """Who has no level that the cohort lacked."""
+        return np.all([np.ones(len(people), bool), *(design.knows(people) for design in self.designs.values())], axis=0)
+
     def curve_horizons(self, declared: Horizons) -> tuple[float, ...]:
         return curve_grid(self.basis.window, declared) if self.one_curve else tuple(declared)
 
     def support(self, process: Process, horizon: float) -> Support:
         subjects = self.basis.origins.get(process.origin, 0)
         if not subjects:
-            return Support(obstacles=("nobody is in this state at the landmark",))
+            return Support(obstacles=(NOBODY,))
         small = (f"only {subjects} subject(s)",) * (subjects < FEW_SUBJECTS)
         return Support(cautions=small) + self._support(process, horizon)
 

@@ -7,12 +7,15 @@ import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort
 from landmarkflow.data.histories import CENSORED
-from landmarkflow.models.partial_likelihood import Spells, cumulative, fit_cox, product_limit_scale, relative_risk
+from landmarkflow.models.partial_likelihood import Spells, fit_cox, product_limit_scale, relative_risk
 from landmarkflow.models.ridge import Regression
+from landmarkflow.models.running_sums import RunningSums
 from landmarkflow.storable import storable
 from landmarkflow.study.targets import Process
 
-STRENGTH = 0.1  # keeps slopes finite and little else
+# The first keeps slopes finite and little else. The others are for a predictor that all but fixes the
+# censoring time, as the date of entry does when follow-up ends on one date.
+STRENGTHS = (0.1, 10.0, 1e3, 1e5, 1e12)
 
 
 def _keys(cohort: Cohort, state: np.ndarray, tick: np.ndarray | int) -> np.ndarray:
@@ -32,7 +35,7 @@ class CensoringModel:
     variables: tuple[str, ...]
     regression: Regression
     keys: np.ndarray  # (censoring time,)
-    hazard: np.ndarray  # (censoring time + 1,) cumulative, in product-limit steps
+    jumps: np.ndarray  # (censoring time,) as product-limit steps
 
     def survival(self, cohort: Cohort, process: Process, horizons: Sequence[float]) -> np.ndarray:
         """G just before each horizon or absorption, shaped (horizon, subject of the origin).
@@ -44,14 +47,14 @@ class CensoringModel:
         risk = relative_risk(self.regression, x)
         stop = np.where(paths.destination == CENSORED, len(cohort.clock), paths.stop)
         entered, left = (
-            self.hazard[np.searchsorted(self.keys, _keys(cohort, paths.source, tick), "right")]
-            for tick in (paths.start, stop)
+            np.searchsorted(self.keys, _keys(cohort, paths.source, t), "right") for t in (paths.start, stop)
         )
-        states, survival = np.arange(len(cohort.graph.states)), np.empty((len(horizons), len(risk)))
+        states, hazard = np.arange(len(cohort.graph.states)), RunningSums(self.jumps)
+        survival = np.empty((len(horizons), len(risk)))
         for row, horizon in zip(survival, horizons, strict=True):
             reached = np.searchsorted(self.keys, _keys(cohort, states, cohort.first_tick(horizon)), "right")
-            exposure = np.maximum(np.minimum(left, self.hazard[reached][paths.source]) - entered, 0)
-            row[:] = np.exp(-risk * paths.total(exposure))
+            until = np.maximum(np.minimum(left, reached[paths.source]), entered)
+            row[:] = np.exp(-risk * paths.total(hazard.between(entered, until)))
         return survival
 
     def weights(self, cohort: Cohort, process: Process, horizons: Sequence[float]) -> np.ndarray:
@@ -72,8 +75,10 @@ def fit_censoring(
 
     design, x = cohort.design(formula)
     rows = cohort.remember("censoring", spells)
-    found = fit_cox(rows, weights, x, design.blocks, STRENGTH, like.regression if like else None)
-    if found.regression is None:
-        raise ArithmeticError(f"the censoring model at landmark {cohort.landmark:g} did not converge")
-    scaled = found.jumps * product_limit_scale(found.events / found.at_risk)
-    return CensoringModel(formula, design.variables, found.regression, found.ticks, cumulative(scaled))
+    earlier = like.regression if like else None
+    for strength in (own for own in STRENGTHS if not earlier or own >= earlier.strength):
+        found = fit_cox(rows, weights, x, design.blocks, strength, earlier)
+        if found.regression:
+            scaled = found.jumps * product_limit_scale(found.events / found.at_risk)
+            return CensoringModel(formula, design.variables, found.regression, found.ticks, scaled)
+    raise ArithmeticError(f"the censoring model at landmark {cohort.landmark:g} did not converge")

@@ -24,9 +24,10 @@ from landmarkflow.models.base import (
 )
 from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline, to_hazards
 from landmarkflow.models.merging import EXACT_UP_TO, Merger, risk_tiers
-from landmarkflow.models.partial_likelihood import cumulative, fit_cox, relative_risk
+from landmarkflow.models.partial_likelihood import fit_cox, relative_risk
 from landmarkflow.models.propagation import Schedule, propagate
 from landmarkflow.models.renewal import EntryGrid, entry_grid, propagate_renewal
+from landmarkflow.models.running_sums import RunningSums
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_predictions
 from landmarkflow.study.methods import Cox
@@ -146,13 +147,14 @@ class SemiMarkovFit(EdgeFit):
             return blank(people, process, horizons)
         known, copies = distinct_columns(np.vstack([risk, people["sojourn"].values]))
         hazards = [self.hazards[edge] for edge in self.live(process)]
-        curves = [partial(_step_function, hazard.times, cumulative(hazard.scaled)) for hazard in hazards]
+        curves = [partial(_jumps_between, hazard.times, RunningSums(hazard.scaled)) for hazard in hazards]
         window = self.basis.window
         return propagate_renewal([*curves], process, known[:-1], known[-1], self.grid, window, horizons)[..., copies]
 
 
-def _step_function(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
-    return values[np.searchsorted(times, at, "right")]
+def _jumps_between(times: np.ndarray, jumps: RunningSums, durations: np.ndarray) -> np.ndarray:
+    passed = np.searchsorted(times, durations, "right")
+    return jumps.between(passed[..., :-1], passed[..., 1:])
 
 
 def schedule_of(hazards: list[Hazard], move_once: bool = True) -> Schedule:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from landmarkflow.data.design import Block
 from landmarkflow.models.ridge import Penalty, Regression, maximise
+from landmarkflow.models.running_sums import RunningSums
 from landmarkflow.models.scaling import standardise
 
 _LARGEST_LOG_RISK = 300.0
@@ -90,9 +91,8 @@ class PartialLikelihood:
         return risk, sums[:, 0], sums[:, 1:] / sums[:, :1]
 
     def curvature(self, risk: np.ndarray, total: np.ndarray, means: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """The covariance of the columns within each risk set, summed with one weight per event time."""
-        exposure = np.concatenate([[0.0], np.cumsum(scale / total)])
-        expected = risk * (exposure[self.sets.last] - exposure[self.sets.first])
+        """The covariance of the columns within each risk set, summed with a positive weight per event time."""
+        expected = risk * RunningSums(scale / total).between(self.sets.first, self.sets.last)
         return (self.x * expected) @ self.x.T - (means.T * scale) @ means
 
     def derivatives(self, params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -151,8 +151,3 @@ def product_limit_scale(share: np.ndarray) -> np.ndarray:
     """The c for which (1 - f)^(a/f) = exp(-c a), where the share f of those at risk leaves."""
     everyone = share > 1 - 1e-12
     return np.where(everyone, CERTAIN, -np.log1p(-np.where(everyone, 0.5, share)) / share)
-
-
-def cumulative(scaled_jumps: np.ndarray) -> np.ndarray:
-    """Running sums from 0. A certain jump is made merely huge, or it would erase all that follow it."""
-    return np.concatenate([[0.0], np.cumsum(np.where(scaled_jumps > CERTAIN**0.5, 1e6, scaled_jumps))])

@@ -18,7 +18,8 @@ _LARGEST_LATTICE = 2 * CELLS
 _PEOPLE_PER_PASS = 256
 _LARGEST_INSTANT_HAZARD = 10.0  # keeps a cycle of near-instant stays from never ending
 
-CumulativeHazard = Callable[[np.ndarray], np.ndarray]  # of durations
+# The hazard gathered between neighbouring durations, along the last axis. A duration below 0 is before entry.
+HazardBetween = Callable[[np.ndarray], np.ndarray]
 
 
 @storable
@@ -39,7 +40,7 @@ def entry_grid(durations: np.ndarray, window: float) -> EntryGrid:
 
 
 def propagate_renewal(
-    hazards: list[CumulativeHazard],
+    hazards: list[HazardBetween],
     process: Process,
     risk: np.ndarray,
     sojourn: np.ndarray,
@@ -54,13 +55,13 @@ def propagate_renewal(
     nodes = grid.width * np.arange(cells)
     cuts = np.union1d(cuts, nodes[np.abs(nodes[:, None] - cuts).min(1) > 1e-9 * window])
     cuts = cuts[cuts <= max(horizons)]
-    fresh = np.array([np.diff(hazard(nodes + grid.width / 2), prepend=0) for hazard in hazards])
+    fresh = np.array([hazard(np.append(-1, nodes + grid.width / 2)) for hazard in hazards])
     first_edges = [index for index, (source, _) in enumerate(edges) if source == process.origin]
     result = np.zeros((len(horizons), len(process.outcomes), len(sojourn)))
     for low in range(0, len(sojourn), _PEOPLE_PER_PASS):
         people = slice(low, low + _PEOPLE_PER_PASS)
         durations = (sojourn[people, None] + cuts) * (1 + 1e-10)
-        increments = np.array([np.diff(hazards[index](durations)).T for index in first_edges])
+        increments = np.array([hazards[index](durations).T for index in first_edges])
         staying, exits = _leave(increments * risk[first_edges, None, people])
         after = _after_entry(fresh[:, :, None] * risk[:, None, people], edges, process)
         for row, horizon in zip(result[:, :, people], horizons, strict=True):

@@ -43,7 +43,7 @@ def maximise(
 ) -> tuple[np.ndarray, float] | None:
     """The maximum of log-likelihood - strength/2 * params' ridge params, and the strength.
 
-    None when there is no penalty and the maximum does not exist. A bootstrap replicate gives the full
+    None when there is no maximum, or none within reach. A bootstrap replicate gives the full
     data's fit as `like`, and keeps the strength that it chose.
     """
     params, last_step = start, _LAST_STEP_OF_A_REPLICATE if like else _LAST_STEP
@@ -67,12 +67,14 @@ def maximise(
             return params + step, strength
         floor = value - params @ pull @ params / 2 - 1e-11 * abs(value)
         step *= min(1, 5 / max(size, 1))
-        for _ in range(30):
+        for _ in range(20):
             trial = params + step
             value, gradient, information = derivatives(trial)
             if value - trial @ pull @ trial / 2 >= floor:
                 break
             step /= 2
+        else:
+            return None
         params = trial
     return None
 

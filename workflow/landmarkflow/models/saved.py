@@ -42,7 +42,7 @@ def predict_within(fit: Fit, people: People, process: Process, horizons: tuple[f
 class LandmarkModel:
     fits: dict[tuple[str, str], Fit]  # by model and target; the target is "" if one fit serves all
     blends: dict[tuple[str, str], dict[str, float]]  # each member's weight, by model and target
-    followed: dict[tuple[str, int], np.ndarray]  # which horizons are within follow-up, by target and origin
+    followed: dict[tuple[str, str, int], np.ndarray]  # the horizons within follow-up, by model, target and origin
     ranges: dict[str, tuple[float, float] | None]  # of each predictor in training; None for a factor
 
     def fit(self, model: str, target: str) -> Fit | None:
@@ -50,12 +50,11 @@ class LandmarkModel:
 
     def predict(self, people: People, process: Process, horizons: tuple[float, ...]) -> dict[str, np.ndarray]:
         """Each model's (horizon, outcome, person)."""
-        followed = self.followed[process.target, process.origin][:, None, None]
-        found = {
-            name: np.where(followed, predict_within(fit, people, process, horizons), np.nan)
-            for (name, target), fit in self.fits.items()
-            if target in (process.target, "")
-        }
+        found = {}
+        for (name, target), fit in self.fits.items():
+            if target in (process.target, ""):
+                followed = self.followed[name, process.target, process.origin][:, None, None]
+                found[name] = np.where(followed, predict_within(fit, people, process, horizons), np.nan)
         blends = {name: weights for (name, target), weights in self.blends.items() if target == process.target}
         return found | {name: mix(found, weights) for name, weights in blends.items()}
 
@@ -113,7 +112,7 @@ class SavedModel:
                         raise table.error(f"at landmark {landmark:g}, {error}") from None
 
     def _blocks(self, landmark: float, model: LandmarkModel, origin: int, people: People) -> Iterator[Block]:
-        if (self.targets[0], origin) not in model.followed:
+        if (self.models[-1], self.targets[0], origin) not in model.followed:
             state = self.graph.states[origin]
             raise UserError(f"nobody in the study was in {state}, so {first_few(people.ids)} cannot be predicted.")
         outside = np.full(len(people), "", object)

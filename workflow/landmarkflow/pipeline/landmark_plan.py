@@ -51,7 +51,8 @@ class LandmarkPlanner:
             alignment = self._evaluate(site, target, predictions)
             if other := self.sites.get(EXTERNAL):
                 self._evaluate(other, target, self._predictions(other, target, fits, predictions))
-            fitted = {f"fit {name}": fit for name, fit in fits.items()} | {"outcomes": site.outcomes[target]}
+            fitted = {f"fit {name}": fit for name, fit in fits.items()}
+            fitted |= {f"predicted {name}": predictions[name] for name in fits}
             fitted |= {f"blend {name}": predictions[name] for name in study.blends}
             self._trajectories(target, fits, fitted | {"profiles": profiles, "alignment": alignment})
             saved |= {f"{index} {role}": job for role, job in fitted.items()}
@@ -117,8 +118,8 @@ class LandmarkPlanner:
             self.plan.publish_part("predictions", found[name])
 
         for name, fit in fits.items():
-            trained = {"trained": self.own.outcomes[target]} if site.role == EXTERNAL else {}
-            add("predict", name, {"fit": fit} | trained, folds=self.folds)
+            trained = {"trained": internal[name]} if site.role == EXTERNAL else {}
+            add("predict", name, {"fit": fit, "censoring": site.censoring} | trained, folds=self.folds)
         for name, model in study.models.items():
             if isinstance(model, Blend):
                 inputs = {f"member {member}": found[member] for member in model.of}

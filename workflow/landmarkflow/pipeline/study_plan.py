@@ -32,7 +32,7 @@ def plan_study(study: Study, files: DataFiles, cache: Cache) -> Plan:
     model = plan.add("save_model", "saved model", saved, settings)
     if study.updating.subjects:
         inputs = {"dataset": datasets[STUDY], "model": model, **cohorts}
-        inputs |= {role: job for role, job in saved.items() if job.stage == "outcomes"}
+        inputs |= {role: job for role, job in saved.items() if job.stage == "predict"}
         plan.tabulate(plan.add("updating", "updating", inputs, {"subjects": study.updating.subjects}))
     parts = {str(index): job for index, job in enumerate(plan.table_parts.values())}
     tables = plan.add("tables", "result tables", parts, {"names": [name for _, name in plan.table_parts]})
@@ -46,7 +46,9 @@ def _ingest(plan: Plan, study: Study, files: DataFiles, data: Data, role: str) -
     settings = {
         "data": {"histories": histories, "covariates": covariates, "time_origin": data.time_origin},
         "states": study.states,
-        "time_unit": study.time_unit if data.time_origin else "",
+        "time_unit": study.time_unit
+        if data.time_origin or any(t.path.lower().endswith(".rds") for t in data.tables)
+        else "",
     }
     size, places = files.megabytes(*data.tables), files.places(*data.tables)
     dataset = plan.add("ingest", f"{role} data", {}, settings, megabytes=size, context=places)

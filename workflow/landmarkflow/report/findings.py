@@ -27,18 +27,23 @@ class Verdict:
 
 
 def question(results: Results) -> str:
-    study = results.study
+    study, unit = results.study, results.unit
+    *most, last = map(describe, study["targets"])
     return (
-        f"Using only what is known at {results.unit} {listing(texts(study['landmarks']))}, which model best predicts "
-        f"{listing(map(describe, study['targets']))}, {listing(texts(study['horizons']))} {results.unit} later?"
+        f"Using only what is known at {unit} {listing(texts(study['landmarks']))}, and looking "
+        f"{listing(texts(study['horizons']))} {unit} ahead, which model best predicts "
+        f"{''.join(f'{event}; ' for event in most)}{'and ' * bool(most)}{last}?"
     )
 
 
-def verdicts(results: Results) -> dict[str, list[Verdict]]:
-    """Under a heading for each evaluation and target. A lone model is set against the reference."""
+def verdicts(results: Results, others: bool = False) -> dict[str, list[Verdict]]:
+    """Under a heading for each evaluation and target: for the first two routes, or for the `others`.
+
+    A lone model is set against the reference.
+    """
     headlines = results["comparison"][results["comparison"]["horizon"].isna()]
     pairs = list(combinations(results.routes, 2)) or [(name, REFERENCE) for name in results.routes]
-    found = {}
+    pairs, found = pairs[1:] if others else pairs[:1], {}
     for evaluation in ["held_out", *["external"] * bool(results.study["validation"]["external"])]:
         for target in results.study["targets"]:
             rows = []
@@ -49,9 +54,9 @@ def verdicts(results: Results) -> dict[str, list[Verdict]]:
                 by_pair = {(row["model_a"], row["model_b"]): row for row in here.to_dict("records")}
                 name = texts([landmark])[0]
                 judged = [_verdict(name, pair, by_pair) for pair in pairs if pair in by_pair]
-                rows += judged or [Verdict(name, "", "Nothing could be compared", "", "", "")]
+                rows += judged if judged or others else [Verdict(name, "", "Nothing could be compared", "", "", "")]
             found[f"{target}, {'held out' if evaluation == 'held_out' else 'in the external cohort'}"] = rows
-    return found
+    return {heading: rows for heading, rows in found.items() if rows}
 
 
 def _verdict(landmark: str, pair: tuple[str, str], by_pair: dict[tuple[str, str], dict]) -> Verdict:

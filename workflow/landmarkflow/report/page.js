@@ -103,7 +103,7 @@ async function draw(exhibit) {
   const config = { ...CONFIG, legend: { ...CONFIG.legend, disable: true } };
   for (const [i, name] of names.entries()) {
     const values = rows.filter((row) => name === null || row[exhibit.panel] === name).map((row) => ({ ...row }));
-    const size = spec.width ? {} : { width: panels[i].clientWidth, autosize: { type: "fit-x", contains: "padding" } };
+    const size = spec.width ? {} : { width: Math.max(panels[i].clientWidth, 200), autosize: { type: "fit-x", contains: "padding" } };
     // Vega-Lite cannot fit the width of a chart whose height goes by its rows, so count those here.
     if (spec.height.step) size.height = spec.height.step * distinct(values, spec.layer.at(-1).encoding.y.field).length;
     const named = JSON.parse(JSON.stringify(spec), (key, value) => (key === "title" && value ? fill(value) : value));

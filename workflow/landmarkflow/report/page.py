@@ -68,6 +68,7 @@ def render(results: Results, provenance: dict[str, Any], scripts: str) -> str:
         title=results.study["title"] or "Landmark study",
         question=findings.question(results),
         verdicts=findings.verdicts(results),
+        other_verdicts=findings.verdicts(results, others=True),
         cautions=findings.cautions(results),
         notes=results["data_notes"]["note"].tolist(),
         choices=ordered,

@@ -144,15 +144,12 @@ def _by_landmark(results: Results) -> Spec:
 
 def _across_landmarks(results: Results, rows: pd.DataFrame, axes: dict[str, Spec]) -> Exhibit:
     rows = rows.assign(from_landmark="from " + as_text(rows["landmark"]))
-    last = rows.groupby(["target", "origin", "profile", "outcome", "model", "landmark"])["horizon"].transform("max")
-    rows = rows.assign(last=(rows["horizon"] == last).astype(int))
     style, ink = (
-        _by_landmark(results) | {"legend": None},
+        _by_landmark(results) | {"legend": {"direction": "vertical", "symbolSize": 150}},
         colour("outcome", results.outcome_colours) | {"legend": None},
     )
 
     def curves(name: str, x: Spec) -> Spec:
-        label = {"align": "right", "dy": -9, "fontSize": 10, "tooltip": None}
         starts = [layer("rule", style={"color": "#cccccc", "tooltip": None}, x=x | {"field": "start"})] * (
             name == "absolute"
         )
@@ -160,7 +157,6 @@ def _across_landmarks(results: Results, rows: pd.DataFrame, axes: dict[str, Spec
             *starts,
             layer("line", "datum.dense", x=x, y=_probability("probability"), color=ink, strokeDash=style),
             layer("point", "!datum.dense", x=x, y=_probability("probability"), color=ink, shape=style),
-            layer("text", "datum.last", label, x=x, y=_probability("probability"), text=category("from_landmark")),
         )
 
     caption = (
@@ -218,7 +214,7 @@ def updating(results: Results) -> list[Exhibit]:
         layer(
             "point",
             "isValid(datum.earlier_probability)",
-            {"filled": False},
+            {"filled": False, "fillOpacity": 0, "size": 110},
             x=x,
             y=_probability("earlier_probability"),
             color=ink,

@@ -228,13 +228,14 @@ def agreement(results: Results) -> list[Exhibit]:
         panel="outcome",
     )
     groups = _with_pair(results["agreement_groups"], results)
-    groups = groups.sort_values("mean_distance", ascending=False, kind="stable").groupby(selectors, sort=False).head(10)
+    groups = groups.assign(cell=groups.groupby(selectors, sort=False).ngroup())
+    groups = groups.sort_values(["cell", "mean_distance"], ascending=[True, False]).groupby("cell").head(10)
     where = Exhibit(
         "disagreement",
         "Where they disagree most",
         f"{IN_CELL}, for {{pair}}. The ten groups for whom the two models place the most probability differently.",
         "agreement_groups",
-        _with_pair(groups, results).assign(who=groups["variable"].astype("str") + ": " + groups["group"].astype("str")),
+        groups.assign(who=groups["variable"].astype("str") + ": " + groups["group"].astype("str")),
         selectors,
         ["who", "subjects", "mean_distance"],
         chart(

@@ -93,4 +93,4 @@ def true_probabilities(
 
 
 def _weibull(law: EdgeLaw, duration: np.ndarray) -> np.ndarray:
-    return (law.rate * duration) ** law.shape
+    return np.diff((law.rate * np.maximum(duration, 0)) ** law.shape)

@@ -102,11 +102,11 @@ def _penalty(value: Any) -> Any:
     if value in ("auto", "none"):
         return value
     try:
-        if 0 <= float(value) < 1e100:
+        if float(value) == 0 or 1e-6 <= float(value) < 1e100:
             return float(value) or "none"
     except (TypeError, ValueError):
         pass
-    raise mistake(f"'{value}' is not a penalty. Use auto, none or a positive number.")
+    raise mistake(f"'{value}' is not a penalty. Use auto, none or a number of at least 1e-6.")
 
 
 def no_repeats(values: list[T]) -> list[T]:

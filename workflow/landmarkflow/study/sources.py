@@ -1,6 +1,7 @@
 """The `data` section of a study file: which tables to read, and what their columns mean."""
 
 import codecs
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
@@ -32,6 +33,13 @@ class TableSource(Section):
     @property
     def packaged_name(self) -> list[str]:
         return self.path.removeprefix(PACKAGED).split("/")
+
+    @field_validator("date_format")
+    @classmethod
+    def _whole_date(cls, text: str | None) -> str | None:
+        if text and not all(re.search(f"%[{letters}]", text) for letters in ("Yy", "mbB", "d")):
+            raise mistake("it needs a year, a month and a day, as in '%d/%m/%Y'. %M is minutes.")
+        return text
 
     @field_validator("encoding")
     @classmethod

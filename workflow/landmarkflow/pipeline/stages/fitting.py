@@ -11,6 +11,7 @@ from landmarkflow.evaluation.bootstrap import refit
 from landmarkflow.evaluation.folds import WHOLE, Split
 from landmarkflow.evaluation.imported import imported_predictions
 from landmarkflow.evaluation.imported import read_imported as read_rows
+from landmarkflow.evaluation.outcomes import assess_follow_up
 from landmarkflow.evaluation.predictions import Predictions, cross_predict, fit_splits, predict_external
 from landmarkflow.models.base import Fit
 from landmarkflow.models.censoring import CensoringModel
@@ -70,11 +71,14 @@ def _store(task: Task, predictions: Predictions) -> Stored:
 @stage
 def predict(task: Task) -> Stored:
     (whole,), follow_up = task.read("fit", "fits"), task.read("outcomes", "follow_up")
+    if not task.cohort.inside(population := whole.basis.condition).all():  # its follow-up may be shorter
+        follow_up = assess_follow_up(task.cohort, task.read("censoring"), *task.question, population)
     if "trained" in task:
         follow_ups = [task.read("trained", "follow_up"), follow_up]
         return _store(task, predict_external(whole, task.cohort, follow_ups, *task.question))
     fits = {WHOLE: whole, **task.read("fit", "by_fold")}
-    return _store(task, cross_predict(fits, task.cohort, task.folds, follow_up, *task.question))
+    predictions = cross_predict(fits, task.cohort, task.folds, follow_up, *task.question)
+    return _store(task, predictions) | {"follow_up": follow_up}
 
 
 @stage
@@ -113,14 +117,14 @@ def save_model(task: Task) -> Stored:
     for landmark in task["landmarks"]:
         fits: dict[tuple[str, str], Fit] = {}
         blends: dict[tuple[str, str], dict[str, float]] = {}
-        followed: dict[tuple[str, int], np.ndarray] = {}
+        followed: dict[tuple[str, str, int], np.ndarray] = {}
         for index, target in enumerate(task["targets"]):
             prefix = f"{landmark!r} {index}"
             for name, (whole,) in task.group(f"{prefix} fit", "fits").items():
                 fits[name, getattr(whole, "target", "")] = whole
             blends |= {(name, target): own for name, own in task.group(f"{prefix} blend", "weights").items()}
-            follow_up = task.read(f"{prefix} outcomes", "follow_up")
-            followed |= {(target, origin): follow_up.covers(origin, horizons) for origin in follow_up.poor}
+            for name, follow_up in task.group(f"{prefix} predicted", "follow_up").items():
+                followed |= {(name, target, origin): follow_up.covers(origin, horizons) for origin in follow_up.poor}
         landmarks[landmark] = LandmarkModel(fits, blends, followed, task.read(f"{landmark!r} description", "ranges"))
     names = (tuple(task["targets"]), tuple(task["models"]), task["codes"], task["imputes"])
     SavedModel(whole.basis.graph, task["time_unit"], horizons, *names, landmarks).save(task.folder / "model.npz")

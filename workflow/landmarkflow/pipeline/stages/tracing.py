@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from landmarkflow.errors import UserError
 from landmarkflow.evaluation import trajectories as curves
 from landmarkflow.evaluation import updating as updates
 from landmarkflow.evaluation.profiles import choose_profiles
@@ -19,28 +20,28 @@ def profiles(task: Task) -> Stored:
 
 @stage
 def trace(task: Task) -> Stored:
-    return {"traces": curves.trace(task.read("fit", "fits"), task.read("profiles"), *task.question)}
+    try:
+        return {"traces": curves.trace(task.read("fit", "fits"), task.read("profiles"), *task.question)}
+    except UserError as error:
+        raise UserError(f"profiles: {error}") from None
 
 
 @stage
 def trajectories(task: Task) -> Stored:
     fits = {name: whole for name, (whole,) in task.group("fit", "fits").items()}
-    shards = task.group("trace", "traces")
-    traces = {
-        name: curves.join([own for role, own in shards.items() if role.rpartition(" ")[0] == name]) for name in fits
-    }
+    shards, follow_ups = task.group("trace", "traces"), task.group("predicted", "follow_up")
+    target, horizons = task.question
+    traces = {}
+    for name in fits:
+        joined = curves.join([own for role, own in shards.items() if role.rpartition(" ")[0] == name])
+        traces[name] = joined.within(follow_ups[name], horizons)
     blends = task.group("blend", "weights")
     traces |= {name: curves.blend_traces(traces, weights) for name, weights in blends.items()}
     traces = {name: traces[name] for name in task["models"] if name in traces}
     pairs = [pair for pair in route_pairs(task, list(blends)) if set(pair) <= set(traces)]
-    basis, people, follow_up = (
-        next(iter(fits.values())).basis,
-        task.read("profiles"),
-        task.read("outcomes", "follow_up"),
-    )
-    target, horizons = task.question
-    tables = curves.trajectory_tables(basis.graph, traces, pairs, people, follow_up, target, basis.landmark, horizons)
-    tables["transition_matrices"] = curves.matrix_table(fits, people, follow_up, target, horizons)
+    basis, people = next(iter(fits.values())).basis, task.read("profiles")
+    tables = curves.trajectory_tables(basis.graph, traces, pairs, people, target, basis.landmark, horizons)
+    tables["transition_matrices"] = curves.matrix_table(fits, people, follow_ups, target, horizons)
     tables["profiles"] = curves.profile_table(basis.graph, people, basis.landmark, task["variables"])
     return {"tables": tables}
 
@@ -49,13 +50,13 @@ def trajectories(task: Task) -> Stored:
 def updating(task: Task) -> Stored:
     model = SavedModel.load(task.path("model", "model.npz"))
     paths = updates.observed_paths(task.read("dataset"), task["subjects"])
-    visits: dict[str, list] = {name: [] for name in task["subjects"]}
+    visits: dict[str, list[updates.Visit]] = {name: [] for name in task["subjects"]}
     for landmark in model.landmarks:
-        cohort, follow_up = task.read(f"{landmark!r} cohort", "cohort"), None
+        cohort, follow_ups = task.read(f"{landmark!r} cohort", "cohort"), {}
         if OCCUPATION in model.targets:
-            follow_up = task.read(f"{landmark!r} {model.targets.index(OCCUPATION)} outcomes", "follow_up")
+            follow_ups = task.group(f"{landmark!r} {model.targets.index(OCCUPATION)} predicted", "follow_up")
         for row in np.flatnonzero(np.isin(cohort.people.ids, task["subjects"])):
             person = cohort.people.take(slice(row, row + 1))
-            visits[person.ids[0]].append((landmark, int(cohort.origin[row]), person, follow_up))
+            visits[person.ids[0]].append(updates.Visit(landmark, int(cohort.origin[row]), person, follow_ups))
     rows = [row for own in visits.values() for row in updates.update(model, own)]
     return {"tables": {"updating": pd.DataFrame(rows, columns=updates.COLUMNS), "observed_paths": paths}}
