@@ -85,11 +85,11 @@ def landmarkflow(*arguments: object) -> tuple[float, float]:
     return measure([sys.executable, "-m", "landmarkflow", *map(str, arguments)])
 
 
-def stage_times(results: Path) -> str:
+def stage_times(results: Path, most: int = 9) -> str:
     seconds: Counter[str] = Counter()
     for job in json.loads((results / "cache" / "last-run.json").read_text())["computed"]:
         seconds[job["stage"]] += job["seconds"]
-    return ", ".join(f"{stage} {spent:.1f}" for stage, spent in seconds.most_common(9))
+    return ", ".join(f"{stage} {spent:.1f}" for stage, spent in seconds.most_common(most))
 
 
 def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, folder: Path) -> float:

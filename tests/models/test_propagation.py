@@ -52,7 +52,7 @@ def test_aalen_johansen_worked_by_hand():
     # At 1 one of four falls ill. At 2 one of three dies, before another is censored. At 3 the ill one dies.
     frame = events(a="Well 0, Ill 1, Dead 3", b="Well 0, Dead 2", c="Well 0, Well 2", d="Well 0, Well 4")
     cohort, process = cohort_of({"events.csv": frame}, landmark=0), derive(GRAPH, "occupation", WELL)
-    probability, time = fit(cohort, "aalen_johansen", (1, 2, 3)).trace(cohort.people, process, (1, 2, 3))
+    probability, time = fit(cohort, "aalen_johansen", (1, 2, 3)).trace({process: cohort.people}, (1, 2, 3))[process]
     np.testing.assert_allclose(probability[..., 0], [[0.75, 0.25, 0], [0.5, 0.25, 0.25], [0.5, 0, 0.5]], atol=1e-15)
     np.testing.assert_allclose(time[-1, :, 0], [2.25, 0.5, 0.25])
 
@@ -75,6 +75,13 @@ def test_both_ways_of_multiplying_equal_the_plain_matrix_product(once, jumps, pe
         limit = np.diag(np.exp(-total)) + rates * ((1 - np.exp(-total)) / (total + 1e-300))[:, None]
         expected = expected @ (limit if once else expm(rates - np.diag(total)))
     np.testing.assert_allclose(found[:, 1], expected, atol=1e-12)
+
+
+def test_both_ways_give_the_same_expected_times():
+    cohort, process = cohort_of(tables(500)), derive(GRAPH, "occupation", WELL)
+    model, few = fit(cohort, "cox", predictors="x"), cohort.people.take(slice(3))
+    many, alone = (model.trace({process: people}, (0, 1, 3))[process] for people in (cohort.people, few))
+    np.testing.assert_allclose(many[..., :3], alone, atol=1e-12)
 
 
 def test_the_exponential_of_huge_rates_is_still_a_probability_matrix():
@@ -135,5 +142,5 @@ def test_merged_jumps_stay_within_a_ten_thousandth_of_the_exact_product(subjects
         assert 1e-9 < np.abs(merged - replace(model, merge=False).predict(people, process, (0.5, 3.0))).max() < 1e-4
         curve = model.curve_horizons((0.5, 3.0))
         np.testing.assert_allclose(
-            model.trace(people.take(slice(3)), process, curve)[0][-1], merged[-1, :, :3], atol=1e-12
+            model.trace({process: people.take(slice(3))}, curve)[process][0, -1], merged[-1, :, :3], atol=1e-12
         )

@@ -54,14 +54,15 @@ def _predictable(fit: Fit, people: People) -> np.ndarray:
 
 
 def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: str, declared: Horizons) -> Traces:
-    horizons, values = fits[0].curve_horizons(declared), {}
+    horizons, values, groups, able = fits[0].curve_horizons(declared), {}, {}, {}
     for origin, people in profiles.items():
-        process = derive(fits[0].basis.graph, target, origin)
-        able = _predictable(fits[0], people)
+        process, able[origin] = derive(fits[0].basis.graph, target, origin), _predictable(fits[0], people)
         values[origin] = np.full((len(fits), 2, len(horizons), len(process.outcomes), len(people)), np.nan)
-        if able.any():
-            chosen = people.take(able)
-            values[origin][..., able] = [fit.trace(chosen, process, horizons) for fit in fits]
+        if able[origin].any():
+            groups[process] = people.take(able[origin])
+    for index, fit in enumerate(fits):
+        for process, found in fit.trace(groups, horizons).items():
+            values[process.origin][index][..., able[process.origin]] = found
     return Traces(horizons, values)
 
 

@@ -132,13 +132,14 @@ class Fit:
             check_predictions(probability, process, self.one_curve)
         return {p: found[p] if p in found else blank(people, p, horizons) for p, people in groups.items()}
 
-    def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
-        """Predictions at `curve_horizons`, and the expected time spent in each outcome up to each."""
-        probability = self.predict(people, process, horizons)
-        if not self.one_curve:
-            return probability, np.full_like(probability, np.nan)
-        areas = (probability[1:] + probability[:-1]) / 2 * np.diff(horizons)[:, None, None]
-        return probability, np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
+    def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        """Predictions at `curve_horizons`, stacked on the expected time spent in each outcome up to each."""
+        traces = {}
+        for process, probability in self.predict_groups(groups, horizons).items():
+            areas = (probability[1:] + probability[:-1]) / 2 * np.diff(horizons)[:, None, None]
+            time = np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
+            traces[process] = np.array([probability, time if self.one_curve else time * np.nan])
+        return traces
 
     def knows(self, people: People) -> np.ndarray:
         """Who has no level that the cohort lacked."""

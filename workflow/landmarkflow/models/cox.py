@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -82,34 +83,36 @@ class MarkovFit(EdgeFit):
     merge: bool
 
     def _predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        return {process: found[0] for process, found in self._in_batches(groups, horizons, integrate=False)}
+
+    def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        able = {process: people for process, people in groups.items() if process.origin in self.basis.origins}
+        traces = dict(self._in_batches(able, horizons, integrate=True))
+        for process, found in traces.items():
+            check_predictions(found[0], process, one_curve=True)
+        return traces | super().trace({p: people for p, people in groups.items() if p not in able}, horizons)
+
+    def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
+        """From each horizon to the next, using every event time."""
+        if (risk := self.risks(people, process)) is None:
+            return
+        states, reach = process.graph.states, inclusive(self.basis, [0, *horizons])
+        by_state = replace(process, outcomes=states, outcome_of=tuple(range(len(states))))
+        sources = [state for state in process.reachable if state in process.graph.transient]
+        whole = schedule_of([self.hazards[edge] for edge in self.live(process)], self.move_once)
+        risk, origin = np.tile(risk, len(sources)), np.repeat(sources, len(people))
+        for index, (start, stop) in enumerate(pairwise([0, *horizons])):
+            found = propagate(whole.between(reach[index], reach[index + 1]), by_state, risk, reach[[index + 1]], origin)
+            yield from ((start, stop, source, found[0, 0][:, origin == source]) for source in sources)
+
+    def _in_batches(self, groups: Groups, horizons: Horizons, integrate: bool) -> Iterator[tuple[Process, np.ndarray]]:
         """Origins that reach the same edges go through the jumps together."""
         batches: dict[object, dict[Process, People]] = {}
         for process, people in groups.items():
             batches.setdefault((process.graph, *process.live_edges), {})[process] = people
-        found: dict[Process, np.ndarray] = {}
         for batch in batches.values():
             ends = np.cumsum([len(people) for people in batch.values()])
-            found |= zip(batch, np.split(self._propagate(batch, horizons, False)[0], ends[:-1], axis=-1), strict=True)
-        return found
-
-    def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
-        if process.origin not in self.basis.origins:
-            return super().trace(people, process, horizons)
-        probability, time = self._propagate({process: people}, horizons, integrate=True)
-        check_predictions(probability, process, one_curve=True)
-        return probability, time
-
-    def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
-        """From each horizon to the next, using every event time."""
-        states, reach = process.graph.states, inclusive(self.basis, [0, *horizons])
-        for state in set(process.reachable) & set(process.graph.transient):
-            onward = replace(process, origin=state, outcomes=states, outcome_of=tuple(range(len(states))))
-            if (risk := self.risks(people, onward)) is None:
-                continue
-            whole = schedule_of([self.hazards[edge] for edge in self.live(onward)], self.move_once)
-            for index, (start, stop) in enumerate(zip([0, *horizons], horizons, strict=False)):
-                part = whole.between(reach[index], reach[index + 1])
-                yield start, stop, state, propagate(part, onward, risk, reach[[index + 1]], state)[0, 0]
+            yield from zip(batch, np.split(self._propagate(batch, horizons, integrate), ends[:-1], -1), strict=True)
 
     def _propagate(self, batch: Groups, horizons: Horizons, integrate: bool) -> np.ndarray:
         process = next(iter(batch))

@@ -12,7 +12,7 @@ from landmarkflow.study.targets import Process
 _PEOPLE_PER_PASS = 8192  # keeps one pass within the processor's cache
 _MATRIX_VALUES = 100_000
 _LARGEST_SERIES = 10.0  # total rate above which squaring matrices is quicker
-_FEW = 650  # people x entries of a matrix below which multiplying matrices in bulk beats stepping in Python
+_FEW = 900  # the work per step below which multiplying matrices in bulk beats stepping in Python
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,13 @@ def propagate(
     people = risk.shape[1]
     start = (np.array(reachable)[:, None] == np.broadcast_to(origin, people)).astype(float)
     stops = np.searchsorted(schedule.times, horizons, "right")
-    if integrate or people * len(reachable) * (ends[:, 0].max() + 1) <= _FEW:
-        states = _by_matrices(schedule, ends, start, risk, stops, horizons if integrate else None)
+    ends_of_areas = horizons if integrate else None
+    if people * len(reachable) * (ends[:, 0].max() + 1) ** 1.5 <= _FEW:
+        states = _by_matrices(schedule, ends, start, risk, stops, ends_of_areas)
     else:
         parts = [slice(low, low + _PEOPLE_PER_PASS) for low in range(0, people, _PEOPLE_PER_PASS)]
-        states = np.concatenate([_by_steps(schedule, ends, start[:, p], risk[:, p], stops) for p in parts], -1)[None]
+        passes = [_by_steps(schedule, ends, start[:, part], risk[:, part], stops, ends_of_areas) for part in parts]
+        states = np.concatenate(passes, axis=-1)
     result = np.zeros((len(states), len(horizons), len(process.outcomes), people))
     for position, state in enumerate(reachable):
         result[:, :, process.outcome_of[state]] += states[:, :, position]
@@ -81,16 +83,25 @@ def propagate(
 
 
 def _by_steps(
-    schedule: Schedule, ends: np.ndarray, start: np.ndarray, risk: np.ndarray, stops: np.ndarray
+    schedule: Schedule,
+    ends: np.ndarray,
+    start: np.ndarray,
+    risk: np.ndarray,
+    stops: np.ndarray,
+    horizons: np.ndarray | None,
 ) -> np.ndarray:
-    """One step at a time for many people: (horizon, state, person)."""
+    """One step at a time for many people: (probability and, given `horizons`, time; horizon, state, person)."""
     state = start.copy()
     rows, risks, moved = list(state), list(np.ascontiguousarray(risk)), np.empty(risk.shape[1])
     change, last_size = list(np.zeros(risk.shape)), [0.0] * len(risk)
     bounds, edges, sizes, pairs = (a.tolist() for a in (schedule.bounds, schedule.edge, schedule.size, ends))
-    result, done = np.empty((len(stops), *state.shape)), 0
+    result, done = np.empty((1 if horizons is None else 2, len(stops), *state.shape)), 0
+    area, now = np.zeros_like(state), 0.0
     for horizon, stop in enumerate(stops.tolist()):
         for step in range(done, stop):
+            if horizons is not None and schedule.times[step] > now:
+                area += state * (schedule.times[step] - now)
+                now = schedule.times[step]
             low, high = bounds[step], bounds[step + 1]
             if high - low == 1:
                 edge, size = edges[low], sizes[low]
@@ -109,7 +120,9 @@ def _by_steps(
                 _move_freely(state, jumps, bound)
             else:
                 state[:] = _times(state, _step_matrices(schedule, ends, len(start), risk, step, step + 1)[..., 0])
-        result[horizon], done = state, stop
+        result[0, horizon], done = state, stop
+        if horizons is not None:
+            result[1, horizon] = area + state * (horizons[horizon] - now)
     return result
 
 
@@ -150,7 +163,7 @@ def _by_matrices(
     stops: np.ndarray,
     horizons: np.ndarray | None,
 ) -> np.ndarray:
-    """Many steps at a time for a few people: (probability and, given `horizons`, time; horizon, state, person)."""
+    """Many steps at a time for a few people: the same as `_by_steps`."""
     state = start[..., None]
     reached = np.repeat(state, len(stops), axis=-1)
     # The time spent in a state up to h is h * p(h) less the sum of t * (the change in p at t).

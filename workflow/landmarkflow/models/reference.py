@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.models.base import Horizons, Support, TargetFit, Training, blank, curve_grid
+from landmarkflow.models.base import Groups, Horizons, Support, TargetFit, Training, curve_grid
 from landmarkflow.models.cox import inclusive, schedule_of
 from landmarkflow.models.hazards import timeline, to_hazards
 from landmarkflow.models.partial_likelihood import fit_cox
@@ -29,10 +29,9 @@ class ReferenceFit(TargetFit):
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         return self._at(people, process, horizons)[0]
 
-    def trace(self, people: People, process: Process, horizons: Horizons) -> tuple[np.ndarray, np.ndarray]:
-        fitted = process.origin in self.curves
-        time = self._at(people, process, horizons)[1] if fitted else blank(people, process, horizons)
-        return self.predict(people, process, horizons), time
+    def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        traces = super().trace(groups, horizons)
+        return traces | {p: self._at(people, p, horizons) for p, people in groups.items() if p.origin in self.curves}
 
     def _support(self, process: Process, horizon: float) -> Support:
         probability = self.curves[process.origin][0, self.horizons.index(horizon)]
