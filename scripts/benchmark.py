@@ -1,6 +1,6 @@
 """Time whole cold runs beside a peer, and show where the time goes.
 
-    python scripts/benchmark.py --peer "Rscript study.R" [--cases small,bootstrap,medium,large,million]
+    python scripts/benchmark.py --peer "Rscript study.R" [--cases small,bootstrap,medium,large,million,reruns]
 
 The peer is called with --events, --covariates, --transitions, --landmarks, --horizons, --folds, --boot,
 --engine and --out. Without --peer, only landmarkflow is timed.
@@ -115,16 +115,29 @@ def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, fol
     return seconds
 
 
+def time_reruns(cores: int, seed: int, folder: Path) -> None:
+    file = write_study(folder, 30_000, seed=seed)
+    study, seconds = yaml.safe_load(file.read_text()), []
+    for landmarks in ([0.5, 1, 2, 3], [0.5, 1, 2, 3, 4], [0.5, 1, 2, 3]):
+        file.write_text(yaml.safe_dump(study | {"landmarks": landmarks}, sort_keys=False))
+        seconds.append(landmarkflow("run", file, "--results", folder / "results", "--cores", cores)[0])
+    cold, fifth, back = seconds
+    print(f"reruns: four landmarks {cold:.1f} s; a fifth {fifth / cold:.2f} of that; going back {back / cold:.2f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer", help="the peer's command")
-    parser.add_argument("--cases", default=",".join(CASES))
+    parser.add_argument("--cases", default=",".join([*CASES, "reruns"]))
     parser.add_argument("--cores", type=int, default=os.cpu_count())
     parser.add_argument("--seed", type=int, default=1)
     given, seconds = parser.parse_args(), {}
     for name in given.cases.split(","):
         with tempfile.TemporaryDirectory() as folder:
-            seconds[name] = run_case(name, CASES[name], given.peer, given.cores, given.seed, Path(folder))
+            if name == "reruns":
+                time_reruns(given.cores, given.seed, Path(folder))
+            else:
+                seconds[name] = run_case(name, CASES[name], given.peer, given.cores, given.seed, Path(folder))
     if {"large", "million"} <= set(seconds):
         print(f"A million subjects take {seconds['million'] / seconds['large']:.1f}x as long as 100,000.")
 

@@ -110,7 +110,7 @@ def predict(through_python: bool, folder: Path, people: int) -> float:
     return time.perf_counter() - began
 
 
-def one_model(**model: Any) -> Callable[[Path, int], float]:
+def one_model(**model: Any) -> Callable[..., float]:
     return partial(run, changes={"models": {"m": model}})
 
 

@@ -85,8 +85,8 @@ def test_the_python_api_on_one_core_gives_the_same_tables(study, tmp_path):
 def test_check_reports_all_problems_at_once(tmp_path):
     frames = tables(20)
     frames["events.csv"] = pd.concat([frames["events.csv"], events(p="Dead 0, Well 1, Well 2")])
-    frames["baseline.csv"] = pd.concat([frames["baseline.csv"]] * 2)
-    assert "2 problems" in cli("check", write_study(tmp_path, frames), status=2).stderr
+    frames["baseline.csv"] = pd.concat([frames["baseline.csv"], pd.DataFrame([{"id": 1, "x": "<5", "z": 1}])])
+    assert "3 problems" in cli("check", write_study(tmp_path, frames), status=2).stderr
     done = cli(
         "check",
         write_study(tmp_path, tables(20), profiles={"p": {"x": "high", "z": 1}}, updating={"subjects": 99}),

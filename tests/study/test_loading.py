@@ -93,6 +93,11 @@ def test_mistakes_name_the_line_the_key_and_the_fix(read, added, message):
         read(BASE + added + "\n")
 
 
+def test_every_mistake_is_reported_at_once(read):
+    with pytest.raises(UserError, match="3 problems"):
+        read(BASE + "predictor: age\nseed: x\nvalidation: {fold: 3}\n")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -45,8 +45,8 @@ _TABLE_OPTIONS = ("id", "encoding", "decimal", "sheet", "na")
 
 def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
     if given.command in ("run", "simulate"):
+        from landmarkflow.pipeline.launch import launch
         from landmarkflow.pipeline.session import Session
-        from landmarkflow.pipeline.snakefile import launch
 
         session = Session(given.study, given.results, given.command == "simulate")
         return launch(session, given.cores, given.slurm, [*passed_on, *["--dry-run"] * given.dry_run])

@@ -156,7 +156,7 @@ def _told_apart_by_case(values: list[str]) -> list[str]:
 def _factor(table: Table, name: str, codes: np.ndarray, values: list[str], exact: bool) -> Column:
     """Spellings of one level are merged under the commonest."""
     keys = values if exact else [fold(value) for value in values]
-    if not exact and all(value_key(key) in FLAGS for key in keys):
+    if not exact and {FLAGS.get(value_key(key)) for key in keys} == {False, True}:
         keys = [str(int(FLAGS[value_key(key)])) for key in keys]
     elif not exact and (doubtful := _told_apart_by_case(values)):
         raise table.error(

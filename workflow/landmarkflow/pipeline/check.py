@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.cohort import Cohort, build_cohort
+from landmarkflow.data.covariates import read_column
 from landmarkflow.data.dataset import Dataset, ingest
 from landmarkflow.data.selection import select
+from landmarkflow.data.table import Table
 from landmarkflow.errors import Problems
 from landmarkflow.evaluation.description import transition_table
 from landmarkflow.evaluation.folds import assign_folds
@@ -35,7 +37,19 @@ def check_study(file: Path) -> tuple[str, list[str]]:
     for role, data in study.cohorts.items():
         with problems.collect():
             lines += _check_data(study, read_dataset(study, data, files), role, files, problems)
+            continue
+        _check_columns(study, data, files, problems)
     return "\n".join(lines), problems.found
+
+
+def _check_columns(study: Study, data: Data, files: DataFiles, problems: Problems) -> None:
+    """The predictors' own faults, for when the histories could not be read."""
+    for source in data.tables:
+        with problems.collect():
+            table = Table.read(type(source).model_validate(files.located(source)))
+            for name in (name for name in study.variables if name in table):
+                with problems.collect():
+                    read_column(table, name)
 
 
 def _check_data(study: Study, dataset: Dataset, role: str, files: DataFiles, problems: Problems) -> list[str]:

@@ -1,14 +1,8 @@
-"""What the Snakefile's rules call, and launching Snakemake from the command line."""
+"""What the Snakefile's rules call."""
 
-import atexit
-import gc
-import json
 import os
 import re
-import signal
 import sys
-import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -23,9 +17,11 @@ from landmarkflow.pipeline.workers import JobError
 # A checkout keeps the workflow at its top; a wheel, inside the package.
 WORKFLOW = PACKAGE.parents[1] if (PACKAGE.parents[1] / "Snakefile").is_file() else PACKAGE / "_workflow"
 SMALL_MEGABYTES = 5  # of data; below this a job takes less time than a cluster takes to notice it
-_LOOKS_ONLY = re.compile(r"-[a-z]*n[a-z]*|--(dry-?run|lint|\w*dag|\w+graph|list.*|.*summary|unlock|touch)")
+_LOOKS_ONLY = re.compile(
+    r"-[a-z]*n[a-z]*|--(dry-?run|lint|\w*dag|\w+graph|list.*|.*summary|unlock|touch|report|clean.*)"
+)
 
-_launched: Session | None = None
+launched: list[Session] = []  # the command line's session, when it runs Snakemake in its own process
 
 
 def looks_only(arguments: Sequence[str]) -> bool:
@@ -124,19 +120,19 @@ class Rules:
         for path in sorted(session.cache.root.glob("failures/*.json")):
             session.failure = session.failure or read_json(path, None)
         if session.failure:
-            _stop(session.failure["message"], session.failure["status"])
+            stop(**session.failure)
 
 
-def _stop(message: str, status: int) -> NoReturn:
+def stop(message: str, status: int) -> NoReturn:
     print(f"landmarkflow: {message}", file=sys.stderr)
     raise SystemExit(status)
 
 
 def connect(workflow: Any, config: Mapping[str, Any]) -> Rules:
-    if _launched:
-        return Rules(workflow, _launched)
+    if launched:
+        return Rules(workflow, launched[-1])
     if unknown := set(config) - {"study", "simulation", "results"}:
-        _stop(f"--config takes study, simulation and results, not {', '.join(sorted(unknown))}.", 2)
+        stop(f"--config takes study, simulation and results, not {', '.join(sorted(unknown))}.", 2)
     file = Path(str(config.get("simulation") or config.get("study") or WORKFLOW / "config" / "study.yaml"))
     session = Session(file, Path(str(config["results"])) if "results" in config else None, "simulation" in config)
     if not workflow.is_main_process:  # a cluster job takes the frozen plan, whatever has become of the study
@@ -145,73 +141,7 @@ def connect(workflow: Any, config: Mapping[str, Any]) -> Rules:
     try:
         session.open(dry := looks_only(sys.argv[1:]))
     except UserError as error:
-        _stop(str(error), 2)
+        stop(str(error), 2)
     if dry and "--lint" not in sys.argv:
         print(session.explain(), file=sys.stderr)
     return Rules(workflow, session)
-
-
-def launch(session: Session, cores: int, slurm: bool, arguments: Sequence[str]) -> int:
-    """Run Snakemake in this process, its own messages going to a log file. Gives the exit status."""
-    global _launched
-    dry = looks_only(arguments)
-    session.open(dry)
-    _launched = session
-    if not dry:
-        session.workers.warm(min(cores, len(session.missing) // 4, 4))  # they import while Snakemake does
-    elif {"-n", "--dry-run", "--dryrun"} & set(arguments):
-        print(session.explain())
-        return 0
-    kind = "simulation" if session.simulation else "study"
-    command = [
-        *("--snakefile", str(WORKFLOW / "Snakefile"), "--workflow-profile", str(WORKFLOW / "profiles" / "default")),
-        *(() if dry else ("--directory", str(session.results))),  # keeps .snakemake out of the user's folder
-        # Snakemake reads these values as YAML, of which JSON's quoting is a part.
-        *(
-            "--config",
-            *(
-                f"{k}={json.dumps(str(v), ensure_ascii=False)}"
-                for k, v in ((kind, session.file), ("results", session.results))
-            ),
-        ),
-        *(("--profile", str(WORKFLOW / "profiles" / "slurm"), "--local-cores") if slurm else ("--cores",)),
-        str(cores),
-        *arguments,
-    ]
-    gc.set_threshold(100_000)  # as in the workers
-    atexit.register(gc.freeze)  # nor is there anything worth collecting on the way out
-    from snakemake.cli import args_to_api, parse_args
-    from snakemake.exceptions import print_exception
-
-    if dry:
-        return int(not args_to_api(*parse_args(command)[::-1]))
-    log = session.cache.root / "logs" / f"{time.strftime('%Y-%m-%dT%H%M%S')}-{os.getpid()}.log"
-    log.parent.mkdir(exist_ok=True)
-    terminal, succeeded, interrupted = os.dup(2), False, threading.Event()
-
-    def interrupt(*_: object) -> None:  # Snakemake swallows the exception
-        interrupted.set()
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
-    with log.open("wb") as file:
-        os.dup2(file.fileno(), 2)
-    try:
-        succeeded = args_to_api(*parse_args(command)[::-1])
-    except SystemExit as stop:
-        succeeded = not stop.code
-    except Exception as error:
-        print_exception(error)
-    finally:
-        sys.stderr.flush()
-        os.dup2(terminal, 2)
-    if interrupted.is_set():
-        raise KeyboardInterrupt
-    if succeeded:
-        return 0
-    if sys.stdout.isatty():
-        print()
-    if session.failure:
-        _stop(session.failure["message"], session.failure["status"])
-    ending = "\n".join(log.read_text(errors="replace").strip().splitlines()[-6:])
-    _stop(f"the run stopped; the same command resumes it. Snakemake's log, {log}, ends:\n{ending}", 1)

@@ -46,6 +46,9 @@ def _standalone(exhibit: Exhibit, rows: pd.DataFrame) -> Spec:
         return re.sub(r"\{(\w+)\}", lambda found: str(rows.iloc[0].get(found[1], found[0])), text)
 
     def named(part: Spec) -> Spec:
+        if exhibit.legend and part.get("field") == exhibit.legend_column:
+            shown = [name for name in exhibit.legend if name in set(rows[exhibit.legend_column])]
+            part = part | {"legend": {"values": shown, "symbolOpacity": 1}}
         return part | {"title": fill(part["title"])} if part.get("title") else part
 
     spec: Spec = {"width": 230 if exhibit.panel else 380}
@@ -58,7 +61,14 @@ def _standalone(exhibit: Exhibit, rows: pd.DataFrame) -> Spec:
             "sort": list(rows[exhibit.panel].unique()),
             "header": header,
         }
-        spec = {"facet": facet, "columns": 3, "spec": spec, "resolve": {"scale": {"x": "independent"}}}
+        spec = {
+            "facet": facet,
+            "columns": 3,
+            "spec": spec,
+            "resolve": {
+                "scale": {"x": "independent"} | ({} if "step" in str(spec["height"]) else {"y": "independent"})
+            },
+        }
     title = {
         "text": exhibit.title,
         "subtitle": textwrap.wrap(fill(exhibit.caption), 100),

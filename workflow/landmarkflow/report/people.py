@@ -157,6 +157,7 @@ def _across_landmarks(results: Results, rows: pd.DataFrame, axes: dict[str, Spec
             *starts,
             layer("line", "datum.dense", x=x, y=_probability("probability"), color=ink, strokeDash=style),
             layer("point", "!datum.dense", x=x, y=_probability("probability"), color=ink, shape=style),
+            resolve={"legend": {"strokeDash": "independent", "shape": "independent"}},
         )
 
     caption = (

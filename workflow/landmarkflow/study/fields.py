@@ -40,15 +40,15 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
-        """Refuse unknown keys with a suggestion; a key left empty takes its default."""
+        """A key left empty takes its default. An unknown one gets a suggestion, which its error then carries."""
         if not isinstance(value, dict):
             return value
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        if unknown := [str(key) for key in value if key not in known]:
-            raise PydanticCustomError(
-                "unknown_keys", "unknown keys", {"keys": {key: suggestion(key, known) for key in unknown}}
-            )
-        return {key: item for key, item in value.items() if item is not None}
+        return {
+            key: item if key in known else suggestion(str(key), known)
+            for key, item in value.items()
+            if item is not None or key not in known
+        }
 
 
 def _number(value: Any) -> Any:

@@ -42,9 +42,8 @@ def validate(kind: type[Declared], content: Any, locate: Callable[[KeyPath, str]
 
 def _explain(error: ErrorDetails) -> Iterator[tuple[KeyPath, str]]:
     where, context = error["loc"], error.get("ctx", {})
-    if error["type"] == "unknown_keys":
-        for key, hint in context["keys"].items():
-            yield (*where, key), f"unknown key. {hint}"
+    if error["type"] == "extra_forbidden":
+        yield where, f"unknown key. {error['input']}"
     elif error["type"] == "mistake":
         yield (*where, *context["path"]), context["message"]
     elif error["type"] == "union_tag_not_found":
