@@ -61,14 +61,9 @@ def _standalone(exhibit: Exhibit, rows: pd.DataFrame) -> Spec:
             "sort": list(rows[exhibit.panel].unique()),
             "header": header,
         }
-        spec = {
-            "facet": facet,
-            "columns": 3,
-            "spec": spec,
-            "resolve": {
-                "scale": {"x": "independent"} | ({} if "step" in str(spec["height"]) else {"y": "independent"})
-            },
-        }
+        own_scales = ["x"] if isinstance(spec["height"], dict) else ["x", "y"]  # named rows are labelled once
+        resolve = {"scale": dict.fromkeys(own_scales, "independent")}
+        spec = {"facet": facet, "columns": 3, "spec": spec, "resolve": resolve}
     title = {
         "text": exhibit.title,
         "subtitle": textwrap.wrap(fill(exhibit.caption), 100),
