@@ -8,7 +8,7 @@ import numpy as np
 from landmarkflow.data.design import Design
 from landmarkflow.models.base import Row, Support, slope_rows
 from landmarkflow.models.ridge import Penalty, Regression, maximise
-from landmarkflow.models.scaling import standardise
+from landmarkflow.models.scaling import Scaling, standardise
 from landmarkflow.storable import storable
 
 NO_FIT = "the unpenalised fit does not exist (the predictors separate the outcomes); use `penalty: auto`"
@@ -52,6 +52,22 @@ class Categorical:
                 yield from (keys | row for row in slope_rows(design, self.regression, equation))
 
 
+def _standardise(
+    x: np.ndarray, frequency: np.ndarray, rows: np.ndarray, design: Design, penalty: Penalty
+) -> tuple[Scaling, np.ndarray]:
+    """The rows with a known outcome, standardised.
+
+    A penalised fit takes its scale from everyone, censored or not. Otherwise a large group with few known
+    outcomes would look rare, and its slope would hardly be shrunk.
+    """
+    known = x.take(rows, axis=1)
+    if penalty == "none":
+        return standardise(known, frequency[rows], design.blocks, jointly=True)
+    varies, present = np.fmax.reduce(known, 1) > np.fmin.reduce(known, 1), np.flatnonzero(frequency)
+    scaling, standard = standardise(x.take(present, axis=1) * varies[:, None], frequency[present], design.blocks, False)
+    return scaling, standard.take(np.searchsorted(present, rows), axis=1)
+
+
 def fit_categorical(
     x: np.ndarray,
     design: Design,
@@ -65,14 +81,14 @@ def fit_categorical(
 ) -> Categorical:
     """`x` is (column, row). Rows without weight are left out, whatever their label."""
     rows = np.flatnonzero(frequency * censoring_weights)
-    labels, frequency, weights = labels[rows], frequency[rows], censoring_weights[rows]
-    counts = np.bincount(labels, frequency, categories)
+    labels, copies, weights = labels[rows], frequency[rows], censoring_weights[rows]
+    counts = np.bincount(labels, copies, categories)
     seen = np.flatnonzero(counts)
     if not len(seen):
         return Categorical(counts, None)
     # Weights are scaled to sum to the effective sample size, so that the penalty meets the information held.
-    weights = frequency * weights * ((frequency @ weights) / (frequency @ np.square(weights)))
-    scaling, standard = standardise(x.take(rows, axis=1), weights, design.blocks, penalty == "none")
+    weights = copies * weights * ((copies @ weights) / (copies @ np.square(weights)))
+    scaling, standard = _standardise(x, frequency, rows, design, penalty)
     totals = np.bincount(labels, weights, categories)[seen]
     params = np.zeros((len(seen), len(standard)))  # the first equation stays at 0
     params[:, 0] = np.log(totals / totals[0])
