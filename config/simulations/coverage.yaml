@@ -9,7 +9,7 @@ states:
 landmarks: 1
 horizons: [1, 3]
 predictors: treated
-replicates: 125
+replicates: 100
 bootstrap: {replicates: 200}
 scenarios:
   markov:
