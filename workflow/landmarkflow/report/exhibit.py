@@ -19,7 +19,7 @@ CONFIG: Spec = {
         "gridColor": "#eeeeee",
         "labelLimit": 170,
     },
-    "axisQuantitative": {"tickCount": 5},
+    "axisQuantitative": {"tickCount": 5, "labelSeparation": 6},
     "legend": {"orient": "bottom", "title": None},
     "point": {"filled": True, "size": 55, "opacity": 1},
     "mark": {"tooltip": True},
