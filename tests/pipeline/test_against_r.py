@@ -78,8 +78,10 @@ def test_default_weights_are_right_where_follow_up_depends_on_the_era(tmp_path):
     assert set(results["predictions"]["horizon"]) == {1825}
     assert 1825 <= results["trajectories"]["horizon"].max() < 5000
 
-    results = run(tmp_path, **study | {"censoring": {"predictors": "none"}})
-    assert risk(results) > 0.3
+    # Weights without predictors give 0.44, which the default ridge would partly hide.
+    models = {"direct": {"method": "multinomial", "penalty": 0.01}, "transition": {"method": "cox"}}
+    results = run(tmp_path, **study | {"censoring": {"predictors": "none"}, "models": models})
+    assert risk(results) == pytest.approx(0.44, abs=0.01)
     assert "1995-1998" in set(results["balance"].query("status == 'unbalanced' and mean_weight < 0.3")["group"])
     assert set(results["alignment"].query("status != 'aligned'")["dimension"]) == {"censoring"}
 
