@@ -79,8 +79,17 @@ class Rules:
         addresses = [*job.inputs.values(), *([job.context["selection"]] if job.stage == "cohort" else [])]
         return self._needed([address.partition("/")[2] for address in addresses])
 
+    def _lift_rate_limit(self) -> None:
+        """The limit on jobs a second protects a cluster. Locally its timers only use a core and delay the exit.
+
+        No option turns it off, and the setting exists only once Snakemake is building its graph.
+        """
+        if self.workflow.scheduling_settings and self.workflow.local_exec:
+            self.workflow.scheduling_settings.max_jobs_per_timespan = None
+
     def first_wanted(self, wildcards: Any) -> list[str]:
         """What can start before the cohorts are known."""
+        self._lift_rate_limit()
         return self._needed([key for key, job in self._jobs.items() if job.stage in ("select", "scripts")])
 
     def wanted(self, selection: Any) -> list[str]:
