@@ -96,6 +96,13 @@ def test_check_reports_all_problems_at_once(tmp_path):
     assert "in Well" in done.stdout
 
 
+def test_a_terminal_without_a_states_letters_gets_escapes(tmp_path):
+    frames = {"events.csv": events(p="Guéri 0, Guéri 2")}
+    data = {"histories": {"path": "events.csv", "layout": "events"}}
+    file = write_study(tmp_path, frames, states={"Guéri": ["Mort"], "Mort": []}, data=data, predictors="none")
+    assert r"Gu\xe9ri" in cli("check", file, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def start(file, results, **options):
     return subprocess.Popen(
         command("run", file, "--results", results),

@@ -12,7 +12,7 @@ from landmarkflow.data.table import Table
 from landmarkflow.errors import UserError, first_few, suggestion
 from landmarkflow.storable import storable
 from landmarkflow.study import limits
-from landmarkflow.study.names import FLAGS, fold, number_text, value_key
+from landmarkflow.study.names import FLAGS, fold, level_key, number_text, value_key
 
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}[- ]?[A-Za-z]{3,9}[- ]?\d{2,4}"
 _NUMBER_WITH_UNIT = r"[$\x{20ac}\x{a3}]? ?-?\d[\d.,]* ?[^\d\s]{0,8}"
@@ -155,7 +155,7 @@ def _told_apart_by_case(values: list[str]) -> list[str]:
 
 def _factor(table: Table, name: str, codes: np.ndarray, values: list[str], exact: bool) -> Column:
     """Spellings of one level are merged under the commonest."""
-    keys = values if exact else [fold(value) for value in values]
+    keys = values if exact else [level_key(value) for value in values]
     if not exact and {FLAGS.get(value_key(key)) for key in keys} == {False, True}:
         keys = [str(int(FLAGS[value_key(key)])) for key in keys]
     elif not exact and (doubtful := _told_apart_by_case(values)):
@@ -211,12 +211,11 @@ def _on_shared_levels(name: str, sources: Sequence[CovariateRows]) -> tuple[list
     if any(column.levels is None and not np.isnan(column.values).all() for column in columns):
         paths = first_few(rows.table.source.path for rows in sources)
         raise UserError(f"{paths}: '{name}' holds numbers in one table and categories in another. Rename one.")
-    key = str if any(name in rows.table.factors for rows in sources) else fold
+    key = str if any(name in rows.table.factors for rows in sources) else level_key
     spelling = {key(level): level for column in reversed(columns) for level in column.levels or ()}
     keys = sorted(spelling)
-    return [recode(column, [keys.index(key(level)) for level in column.levels or ()]) for column in columns], tuple(
-        spelling[key] for key in keys
-    )
+    recoded = [recode(column, [keys.index(key(level)) for level in column.levels or ()]) for column in columns]
+    return recoded, tuple(spelling[own] for own in keys)
 
 
 def recode(column: Column, new_codes: Sequence[float]) -> np.ndarray:

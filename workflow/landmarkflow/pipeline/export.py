@@ -21,6 +21,9 @@ PREDICTION_SCHEMA = pa.schema(
 NEW_PREDICTION_SCHEMA = PREDICTION_SCHEMA.append(pa.field("outside_range", _TEXT))
 # Text that a spreadsheet would run as a formula gets a leading apostrophe, as does text with one already.
 _FORMULA = re.compile(r"[=@\t\r']|[+-](?!\d+\.?\d*$)")
+# The columns that hold names which the user chose.
+_NAMES = ["model", "model_a", "model_b", "member", "profile", "scenario", "id", "variable", "level", "term"]
+_NAMES += ["origin", "outcome", "baseline", "covers", "from", "to", "destination", "state", "ends_in"]
 
 
 def as_text(value: object) -> object:
@@ -43,22 +46,6 @@ def read_csv(path: Path) -> pd.DataFrame:
     table = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, "str"), keep_default_na=False, na_values=[""])
     texts = [name for name in table if isinstance(table[name].dtype, pd.StringDtype)]
     return table.assign(**{name: table[name].str.removeprefix("'") for name in texts})
-
-
-_NAMES = [
-    "model",
-    "model_a",
-    "model_b",
-    "member",
-    "profile",
-    "scenario",
-    "id",
-    "origin",
-    "outcome",
-    "baseline",
-    "covers",
-]
-_NAMES += ["from", "to", "destination", "state", "ends_in", "variable", "level", "term"]
 
 
 def prediction_rows(block: Block, evaluation: str, for_spreadsheet: bool = False) -> pa.Table:

@@ -3,7 +3,7 @@
 import ast
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 
 from landmarkflow.errors import UserError, suggestion
@@ -42,7 +42,7 @@ class Expression:
     text: str
     tree: ast.expr
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         """Folded column names."""
         called = {node.func for node in ast.walk(self.tree) if isinstance(node, ast.Call)}
@@ -55,7 +55,7 @@ class Formula:
     factors: dict[str, Expression]  # by their text
     terms: tuple[tuple[str, ...], ...]  # each a product of factors; main effects come first
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(sorted({name for factor in self.factors.values() for name in factor.variables}))
 

@@ -9,8 +9,13 @@ FLAGS = {
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared: letter case, stray spaces and accent encoding do not count."""
-    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+    """The form in which names are compared: letter case, stray spaces and Unicode's variants do not count."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def level_key(text: str) -> str:
+    """Like `fold`, and a closing full stop or a fixed-width export's padding does not count."""
+    return fold(text).rstrip(". \0") or fold(text)
 
 
 def number_text(value: float) -> str:
@@ -18,11 +23,11 @@ def number_text(value: float) -> str:
 
 
 def value_key(text: str) -> str:
-    """Like `fold`, and a number matches however it is written (1, 1.0, 01)."""
+    """Like `level_key`, and a number matches however it is written (1, 1.0, 01)."""
     try:
         return number_text(float(text))
     except ValueError:
-        return fold(text)
+        return level_key(text)
 
 
 def find_level(value: str, levels: tuple[str, ...]) -> int | None:
