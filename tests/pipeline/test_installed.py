@@ -25,8 +25,8 @@ def install(folder, source, extras=""):
     if source == "wheel":
         call(pip, "wheel", "--no-deps", ROOT, cwd=folder)
         url = next(folder.glob("*.whl")).as_uri()
-    else:  # the last commit
-        url = f"git+{ROOT.as_uri()}"
+    else:  # the last commit; older pips refuse a URL without a host
+        url = ROOT.as_uri().replace("file://", "git+file://localhost")
     call(pip, "install", "--constraint", ROOT / "requirements.lock", f"landmarkflow{extras} @ {url}", cwd=folder)
     return folder / "env" / "bin" / "landmarkflow"
 
