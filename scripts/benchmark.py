@@ -1,6 +1,6 @@
 """Time whole cold runs beside a peer, and show where the time goes.
 
-    python scripts/benchmark.py --peer "Rscript study.R" [--cases small,bootstrap,medium,large,million,reruns]
+    python scripts/benchmark.py --peer "Rscript study.R" [--cases small,bootstrap,heavy,medium,large,million,reruns]
 
 The peer is called with --events, --covariates, --transitions, --landmarks, --horizons, --folds, --boot,
 --engine and --out. Without --peer, only landmarkflow is timed.
@@ -38,12 +38,13 @@ EDGES = {
 class Case:
     subjects: int
     replicates: int
-    engine: str | None  # the peer's; None where it is too slow to run
+    engine: str | None  # the peer's; None where it is not run
 
 
 CASES = {
     "small": Case(1_000, 0, "survfit"),
     "bootstrap": Case(2_000, 200, "vector"),
+    "heavy": Case(2_000, 1_000, None),
     "medium": Case(30_000, 0, "vector"),
     "large": Case(100_000, 0, "vector"),
     "million": Case(1_000_000, 0, None),
