@@ -98,6 +98,7 @@ def test_resaved_text(saved, kind):
         (CLEAN.replace(",1,", ",2,").replace(",0,", ",1,"), "unclear which value is the event", {"event": "2"}),
         (CLEAN.replace(",1,", ",dead,").replace(",0,", ",alive,"), "unclear which value", {"event": "Dead"}),
         (CLEAN.replace(",,", ",<5,"), r"'bili' has '<5' in data row 3 \(subject 8\)", {"na": ["<5"]}),
+        (CLEAN.replace(",,", ",<5 µg/m²,"), "'bili' has '<5 µg/m²'", {"na": ["<5 µg/m²"]}),
         (
             SEMICOLONS.replace(";", "\t")
             .replace("1250", "1.250")

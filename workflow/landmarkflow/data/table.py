@@ -117,8 +117,9 @@ class Table:
         if column.dtype == float:
             values, stray = column.to_numpy(), np.isinf(column.to_numpy())
         else:
+            missing = [word.strip().lower() for word in self.source.na]
             try:
-                text = column.mask(column.str.lower().isin(map(fold, self.source.na))) if self.source.na else column
+                text = column.mask(column.str.lower().isin(missing)) if missing else column
                 values, stray = parse_numbers(text, self.source.decimal, self.separator, self._shows_mark)
             except UserError as error:
                 raise self.error(f"column '{name}': {error}") from None
