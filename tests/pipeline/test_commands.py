@@ -103,6 +103,15 @@ def test_a_terminal_without_a_states_letters_gets_escapes(tmp_path):
     assert r"Gu\xe9ri" in cli("check", file, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
 
 
+def test_plain_snakemake_escapes_such_letters_too(tmp_path):
+    file = write_study(tmp_path, tables(100), models={"modèle": {"method": "cox"}})
+    snakemake = [sys.executable, "-m", "snakemake", "--cores", "all", "--snakefile", ROOT / "Snakefile"]
+    snakemake += ["--workflow-profile", ROOT / "profiles" / "default", "--config", f"study={file}"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(snakemake, cwd=tmp_path, env=ascii_only, capture_output=True, text=True, check=True)
+    assert r"fit mod\xe8le" in done.stdout
+
+
 def start(file, results, **options):
     return subprocess.Popen(
         command("run", file, "--results", results),

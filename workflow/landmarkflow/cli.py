@@ -1,13 +1,13 @@
 """The command line. Each command imports only what it needs."""
 
 import argparse
-import io
 import os
 import shlex
 import sys
 from pathlib import Path
 
 from landmarkflow.errors import UserError
+from landmarkflow.terminal import escape_unprintable
 
 
 def _cores(text: str) -> int:
@@ -76,8 +76,7 @@ def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a state's name
-        sys.stdout.reconfigure(errors="backslashreplace")
+    escape_unprintable()
     arguments = sys.argv[1:] if arguments is None else arguments
     split = arguments.index("--") if "--" in arguments else len(arguments)
     try:

@@ -13,6 +13,7 @@ from landmarkflow.pipeline.fingerprint import PACKAGE
 from landmarkflow.pipeline.plan import Plan, thaw
 from landmarkflow.pipeline.session import Session
 from landmarkflow.pipeline.workers import JobError
+from landmarkflow.terminal import escape_unprintable
 
 # A checkout keeps the workflow at its top; a wheel, inside the package.
 WORKFLOW = PACKAGE.parents[1] if (PACKAGE.parents[1] / "Snakefile").is_file() else PACKAGE / "_workflow"
@@ -140,6 +141,7 @@ def stop(message: str, status: int) -> NoReturn:
 def connect(workflow: Any, config: Mapping[str, Any]) -> Rules:
     if launched:
         return Rules(workflow, launched[-1])
+    escape_unprintable()
     if unknown := set(config) - {"study", "simulation", "results"}:
         stop(f"--config takes study, simulation and results, not {', '.join(sorted(unknown))}.", 2)
     file = Path(str(config.get("simulation") or config.get("study") or WORKFLOW / "config" / "study.yaml"))
