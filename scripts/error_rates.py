@@ -4,6 +4,7 @@ python scripts/error_rates.py [RUNS]
 """
 
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,12 @@ from landmarkflow.evaluation.alignment import ALIGNED
 from landmarkflow.evaluation.assumptions import check_assumptions
 from landmarkflow.evaluation.calibration import calibrate
 from landmarkflow.evaluation.folds import WHOLE, assign_folds
+from landmarkflow.evaluation.headlines import CANNOT_TELL
 from landmarkflow.evaluation.metrics import brier
 from landmarkflow.evaluation.outcomes import assess_follow_up, observe
 from landmarkflow.evaluation.predictions import cross_predict, fit_censorings, fit_splits
 from landmarkflow.evaluation.scores import score_landmark
-from landmarkflow.evaluation.verdicts import CANNOT_TELL
+from landmarkflow.evaluation.verdicts import verdict_table
 from landmarkflow.models.base import Training
 from landmarkflow.models.censoring import fit_censoring
 from landmarkflow.models.cox import fit_transitions
@@ -31,13 +33,14 @@ from landmarkflow.study.targets import OCCUPATION, derive
 
 GRAPH = StateGraph.declare({"Well": ["Ill", "Dead"], "Ill": ["Well", "Dead"], "Dead": []})
 HORIZONS = (1.0, 3.0)
+Model = tuple[str, str, str]  # method, penalty, predictors
 # `a` and `b` act alike and `u` and `v` not at all, so the two models of each pair are equally good.
 EQUAL_PAIRS = {
-    "cox, one real predictor each": ("cox", "auto", "a", "b"),
-    "direct, one real predictor each": ("multinomial", "auto", "a", "b"),
-    "cox, the same plus one useless each": ("cox", "auto", "a + b + u", "a + b + v"),
-    "unpenalised direct, one useless each": ("multinomial", "none", "u", "v"),
+    "cox, one real predictor each": (("cox", "auto", "a"), ("cox", "auto", "b")),
+    "direct, one real predictor each": (("multinomial", "auto", "a"), ("multinomial", "auto", "b")),
+    "cox, the same plus one useless each": (("cox", "auto", "a + b + u"), ("cox", "auto", "a + b + v")),
 }
+ROUTES = (("multinomial", "auto", "a + b"), ("cox", "auto", "a + b"))  # the process is Markov, so Cox is better
 
 
 def scenario(subjects: int = 600, shape: float = 1.0, dropout: float = 0.08) -> Scenario:
@@ -55,20 +58,23 @@ def draw(design: Scenario, seed: int, landmark: float = 1.0) -> Cohort:
     return build_cohort(dataset, landmark, HORIZONS[-1], select(dataset, landmark).stays)
 
 
-def names_a_winner(cohort: Cohort, method: str, penalty: str, *formulas: str) -> bool:
-    """The headline verdict before Holm's adjustment, which can only make it rarer."""
-    folds = assign_folds(cohort, Validation(), 1)
-    splits = [WHOLE, *folds.outer]
-    censorings = fit_censorings(cohort, "", folds, splits)
-    follow_up, predictions = assess_follow_up(cohort, censorings[WHOLE], OCCUPATION, HORIZONS), {}
-    for formula in formulas:
-        model = FITTED_METHODS[method].model_validate({"method": method, "penalty": penalty, "predictors": formula})
-        fits = fit_splits(model, cohort, folds, splits, OCCUPATION, HORIZONS, censorings)
-        predictions[formula] = cross_predict(fits, cohort, folds, follow_up, OCCUPATION, HORIZONS)
-    outcomes = observe(cohort, censorings[WHOLE], OCCUPATION, HORIZONS)
-    fold = {origin: folds.fold[:, rows] for origin, rows in cohort.members.items()}
-    comparison = score_landmark(GRAPH, predictions, outcomes, fold, {(formulas[0], formulas[1]): ALIGNED})[1]
-    return comparison[comparison["horizon"].isna()]["verdict"].item() != CANNOT_TELL
+def winner(seed: int, first: Model, second: Model, design: Scenario, landmarks: Sequence[float] = (0, 1, 2)) -> str:
+    """The primary verdict: "first", "second" or "" for neither."""
+    evidence = []
+    for landmark in landmarks:
+        cohort = draw(design, seed, landmark)
+        folds = assign_folds(cohort, Validation(), 1)
+        splits = [WHOLE, *folds.outer]
+        censorings = fit_censorings(cohort, "", folds, splits)
+        follow_up, predictions = assess_follow_up(cohort, OCCUPATION, HORIZONS), {}
+        for name, (method, penalty, formula) in {"first": first, "second": second}.items():
+            model = FITTED_METHODS[method].model_validate({"method": method, "penalty": penalty, "predictors": formula})
+            fits = fit_splits(model, cohort, folds, splits, OCCUPATION, HORIZONS, censorings)
+            predictions[name] = cross_predict(fits, cohort, folds, follow_up, OCCUPATION, HORIZONS)
+        outcomes = observe(cohort, censorings[WHOLE], OCCUPATION, HORIZONS)
+        evidence.append(score_landmark(cohort, predictions, outcomes, folds, {("first", "second"): ALIGNED})[2])
+    verdict = verdict_table(OCCUPATION, evidence, {"first": first[0], "second": second[0]})["verdict"].item()
+    return "" if verdict == CANNOT_TELL else verdict.split()[0]
 
 
 def assumption_checks(cohort: Cohort) -> pd.DataFrame:
@@ -96,19 +102,18 @@ def truth_under_censoring(seed: int) -> dict[str, float]:
 
 
 def main(runs: int) -> None:
-    cohorts = [draw(scenario(), seed) for seed in range(runs)]
-    rows = pd.DataFrame(map(truth_under_censoring, range(runs)))
+    seeds = range(10_000, 10_000 + runs)
+    rows = pd.DataFrame(map(truth_under_censoring, seeds))
     for name, pair in EQUAL_PAIRS.items():
-        rows[f"a winner: {name}"] = [names_a_winner(cohort, *pair) for cohort in cohorts]
-    rows["power: cox, a second real predictor"] = [names_a_winner(c, "cox", "auto", "a", "a + b") for c in cohorts]
-    markov = [assumption_checks(cohort) for cohort in cohorts]
+        rows[f"a winner: {name}"] = [bool(winner(seed, *pair, scenario())) for seed in seeds]
+    winners = pd.Series([winner(seed, *ROUTES, scenario()) for seed in seeds])
+    rows["Cox is named better than direct"], rows["direct is named better"] = winners == "second", winners == "first"
+    markov = [assumption_checks(draw(scenario(), seed)) for seed in seeds]
     for check in ("sojourn", "previous_state", "proportional_hazards"):
         rows[f"Markov data: {check} p < 0.05"] = [(t["p_value"][t["check"] == check] < 0.05).mean() for t in markov]
     rows["Markov data: anything violated"] = [(table["status"] == "violated").any() for table in markov]
-    for subjects in (600, 10_000):
-        weibull = (assumption_checks(draw(scenario(subjects, shape=0.5), seed)) for seed in range(runs))
-        found = [((t["check"] == "sojourn") & (t["status"] == "violated")).any() for t in weibull]
-        rows[f"Weibull stay, {subjects:,} subjects: detected"] = found
+    weibull = (assumption_checks(draw(scenario(shape=0.5), seed)) for seed in seeds)
+    rows["Weibull stay: detected"] = [((t["check"] == "sojourn") & (t["status"] == "violated")).any() for t in weibull]
     print(rows.astype(float).agg(["mean", "sem"]).T.round(4).to_string())
 
 

@@ -30,6 +30,8 @@ from landmarkflow.study.targets import derive
 ROOT = Path(__file__).parents[1]
 STATES = {"Well": ["Ill", "Dead"], "Ill": ["Well", "Dead"], "Dead": []}
 GRAPH = StateGraph.declare(STATES)
+MORTAL = {"Alive": ["Dead"], "Dead": []}
+MORTAL_GRAPH = StateGraph.declare(MORTAL)
 WELL, ILL, DEAD = range(3)
 EDGES = {
     "Well->Ill": {"rate": 0.4, "effects": {"x": 0.5, "z": -0.4}},
@@ -57,6 +59,14 @@ def events(**paths):
     return pd.DataFrame(rows, columns=["id", "state", "time"]).astype({"time": float})
 
 
+def mortality(time, end, **covariates):
+    """The tables of people who would die at `time` and are followed until `end`."""
+    ids = np.arange(len(time))
+    last = pd.DataFrame({"id": ids, "time": np.minimum(time, end), "state": np.where(time <= end, "Dead", "Alive")})
+    histories = pd.concat([last.assign(time=0, state="Alive"), last])
+    return {"events.csv": histories, "baseline.csv": pd.DataFrame({"id": ids, **covariates})}
+
+
 def dataset(frames, graph=GRAPH):
     data = SIMULATED_DATA if "baseline.csv" in frames else {"histories": SIMULATED_DATA["histories"]}
     return ingest(Data.model_validate(data), graph, "years", frames)
@@ -71,11 +81,16 @@ def fit(cohort, method, horizons=(1.0, 3.0), target="occupation", weights=None, 
     weights = np.ones(len(cohort)) if weights is None else weights
     declared = FITTED_METHODS[method].model_validate({"method": method, **options})
     model = fit_censoring(cohort, options.get("predictors", "") if censoring is None else censoring, weights)
-    return fit_model(declared, Training(cohort, weights, target, tuple(horizons), model, with_errors=True))
+    return fit_model(declared, Training(cohort, weights, target, tuple(horizons), model))
 
 
 def predict(model, cohort, origin=WELL, horizons=(1.0, 3.0), target="occupation"):
     return model.predict(cohort.people.take(cohort.members[origin]), derive(cohort.graph, target, origin), horizons)
+
+
+def risk_of_death(cohort, method, horizon, **options):
+    """For a cohort of `mortality`, in the order of its ids."""
+    return predict(fit(cohort, method, (horizon,), **options), cohort, horizons=(horizon,))[0, 1]
 
 
 def write_study(folder, frames=None, **changes):

@@ -122,9 +122,10 @@ def test_mistakes_in_conditions(condition, message):
 def test_design_columns():
     design = learn_design("age*arm", PEOPLE)
     assert design.names == ("age", "arm[yes]", "age:arm[yes]", "missing(age)")
-    np.testing.assert_equal(
-        design.matrix(PEOPLE), [[10, 20, 30, np.nan], [0, 1, 1, 0], [0, 20, 30, np.nan], [0, 0, 0, 1]]
-    )
+    twice = PEOPLE.take(np.tile(np.arange(4), 2))
+    expected = [[10, 20, 30, 20], [0, 1, 1, 0], [0, 20, 30, 0], [0, 0, 0, 1]]
+    np.testing.assert_equal(learn_design("age*arm", twice).matrix(PEOPLE), expected)
+    assert design.against == ["", "no", "no", "recorded"]
     assert learn_design("age:arm", PEOPLE).names[:2] == ("age:arm[no]", "age:arm[yes]")
 
 

@@ -108,7 +108,7 @@ def test_wide_refuses_a_repeated_subject():
 
 
 def visits(frame, graph=GRAPH, **keys):
-    return read(frame, "visits", graph, **{"between_visits": "one_transition", "max_gap": 2} | keys)
+    return read(frame, "visits", graph, **{"between_visits": "one_transition", "max_gap": 2, "end": 9} | keys)
 
 
 def test_visits_end_max_gap_after_the_last_and_censor_later_deaths():
@@ -119,6 +119,37 @@ def test_visits_end_max_gap_after_the_last_and_censor_later_deaths():
         ("b", 0, 3, 0, "Well", "Dead"),
         ("c", 0, 3, 0, "Well", ""),
     ]
+
+
+def ends(data):
+    return data.histories.end.tolist(), data.histories.absorbed.tolist()
+
+
+def test_visits_need_an_end():
+    with pytest.raises(ValueError, match="visits need `end`"):
+        read(events(a="Well 0, Well 1"), "visits")
+
+
+@pytest.mark.parametrize("max_gap", [None, 2, 100])
+def test_follow_up_to_the_last_visit_is_never_longer_and_counts_every_death(max_gap):
+    data = visits(events(a="Well 0, Well 1", b="Well 0, Dead 7"), end="last_visit", max_gap=max_gap)
+    assert ends(data) == ([1, 7], [False, True])
+    assert any("overstates mortality" in note and weakens for note, weakens in data.notes.items())
+
+
+def test_a_common_end_closes_visits_and_deaths_alike():
+    data = visits(events(a="Well 0, Well 1", b="Well 0, Dead 7", c="Well 0, Dead 5"), end=5, max_gap=None)
+    assert ends(data) == ([5, 5, 5], [False, False, True])
+
+
+def test_a_long_gap_ends_follow_up_whether_or_not_the_person_returns():
+    data = visits(events(a="Well 0, Well 1, Ill 5", b="Well 0, Well 1, Dead 5"))
+    assert stays(data) == [("a", 0, 3, 0, "Well", ""), ("b", 0, 3, 0, "Well", "")]
+
+
+def test_a_survivor_without_an_end_is_followed_to_their_last_visit():
+    frame = events(a="Well 0, Well 1", b="Well 0, Well 1").assign(alive=[1.5, 1.5, None, None])
+    assert ends(visits(frame, end="alive"))[0] == [1.5, 1]
 
 
 def test_last_known_alive_ends_follow_up_sooner():

@@ -1,9 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import pytest
 
+from landmarkflow.data.cohort import build_cohort
+from landmarkflow.data.selection import select
 from landmarkflow.evaluation.assumptions import check_assumptions
 from landmarkflow.study.graph import StateGraph
-from tests.helpers import WEIBULL_EDGES, cohort_of, fit, tables
+from tests.helpers import WEIBULL_EDGES, cohort_of, dataset, fit, tables
 
 
 def checks(cohort, **options):
@@ -54,3 +59,17 @@ def test_an_effect_that_reverses_is_not_proportional():
         "baseline.csv": pd.DataFrame({"id": range(1000), "x": x, "z": z}),
     }
     assert violated(checks(cohort_of(frames, landmark=0))) == {"Well proportional_hazards"}
+
+
+@pytest.mark.parametrize("since", [np.nan, -3.0])
+def test_prevalent_cases_are_neither_a_previous_state_nor_a_sojourn_of_zero(since):
+    """They die at a third of the rate of new cases, whose hazard is constant."""
+    hidden = StateGraph.declare({"Well": ["Ill1"], "Ill1": ["Dead"], "Ill2": ["Dead"], "Dead": []})
+    edges = {"Well->Ill1": {"rate": 0.5}, "Ill1->Dead": {"rate": 0.6}, "Ill2->Dead": {"rate": 0.2}}
+    frames = tables(3000, graph=hidden, edges=edges, initial={"Well": 1, "Ill2": 1})
+    frames["events.csv"]["state"] = frames["events.csv"]["state"].str.rstrip("12")
+    data = dataset(frames, StateGraph.declare({"Well": ["Ill"], "Ill": ["Dead"], "Dead": []}))
+    data = replace(data, since=np.nan_to_num(data.since, nan=since))
+    found = checks(build_cohort(data, 0, 3, select(data, 0).stays))
+    assert violated(found) == (set() if np.isnan(since) else {"Ill sojourn"})
+    assert found["reading"].str.contains("`since`").any() == np.isnan(since)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from landmarkflow.evaluation import metrics
-from landmarkflow.evaluation.bootstrap import percentile_interval
 from landmarkflow.evaluation.calibration import calibrate
 from landmarkflow.evaluation.folds import assign_folds
 from landmarkflow.evaluation.outcomes import observe
@@ -63,12 +62,6 @@ def test_holm():
     np.testing.assert_allclose(metrics.holm(np.array([0.04, np.nan, 0.01, 0.03])), [0.06, np.nan, 0.03, 0.06])
 
 
-def test_percentile_intervals_count_failures_and_give_up_when_most_fail():
-    draws = np.tile(np.arange(1.0, 200)[:, None], 3)
-    draws[79:, 2] = draws[159:, 1] = np.nan
-    np.testing.assert_allclose(percentile_interval(draws), [[5, 4, np.nan], [195, 156, np.nan], [0, 40, 120]])
-
-
 def test_a_fold_depends_on_the_seed_and_the_id_alone():
     frames = tables(500)
     early, late = (cohort_of(frames, landmark) for landmark in (0, 2))
@@ -87,7 +80,7 @@ def test_scoring_refuses_another_targets_labels():
     predictions = Predictions(model.estimand("occupation", (1.0, 3.0)), {"apparent": {}}, {})
     outcomes = observe(cohort, fit_censoring(cohort, "", np.ones(len(cohort))), "occupation", (1.0, 3.0))
     with pytest.raises(ValueError, match=r"predicts first_exit .* cannot be scored against labels of occupation"):
-        score_landmark(GRAPH, {"m": predictions}, outcomes, {}, {})
+        score_landmark(cohort, {"m": predictions}, outcomes, assign_folds(cohort, Validation(), 1), {})
 
 
 @pytest.fixture(scope="module")

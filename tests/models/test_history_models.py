@@ -22,16 +22,18 @@ def brute_force(model, person, process, horizons, paths=40_000):
         for source, who in [(source, np.flatnonzero(going & (state == source))) for source in set(state[going])]:
             edges = graph.edges_from(source)
             hazards = [model.hazards[process.study_edges[edge]] for edge in edges]
-            times = np.unique(np.concatenate([hazard.times for hazard in hazards]))
+            steps = np.arange(0, 20, 1 if model.grid.lattice else 0.002)  # for the rates where few were at risk
+            times = np.unique(np.concatenate([steps, *(hazard.times for hazard in hazards)]))
             rates = np.zeros((len(edges), len(times)))
             for row, edge, hazard in zip(rates, edges, hazards, strict=True):
                 row[np.searchsorted(times, hazard.times)] = np.minimum(hazard.scaled, 1e4) * risk[edge]
+                row[np.searchsorted(times, steps[1:])] += np.diff(hazard.thin.cumulative(steps)) * risk[edge]
             total = np.append(0, rates.sum(0).cumsum())
             used = np.where(fresh[who], 0, total[np.searchsorted(times, spent[who] + 1e-9, "right")])
             jump = np.searchsorted(total, used + random.exponential(size=len(who))) - 1
             clock[who] += np.append(times, np.inf)[jump] - spent[who]
             who, jump = who[jump < len(times)], jump[jump < len(times)]
-            chosen = (random.random(len(who)) > (rates.cumsum(0) / rates.sum(0))[:-1, jump]).sum(0)
+            chosen = (random.random(len(who)) > (rates.cumsum(0)[:-1, jump] / rates.sum(0)[jump])).sum(0)
             state[who], spent[who], fresh[who] = np.array([graph.edges[edge][1] for edge in edges])[chosen], 0, True
             for row, horizon in zip(seen, horizons, strict=True):
                 row[who] = np.where(clock[who] <= horizon + 1e-9, state[who], row[who])

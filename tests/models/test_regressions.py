@@ -4,18 +4,19 @@ import pytest
 from statsmodels.discrete.discrete_model import MNLogit
 
 from landmarkflow.data.design import Block
+from landmarkflow.models.cox_regression import CoxProblem
 from landmarkflow.models.mnlogit import WeightedMNLogit
-from landmarkflow.models.partial_likelihood import RiskSets, Spells, fit_cox
+from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.targets import derive
-from tests.helpers import GRAPH, ILL, STATES, WELL, cohort_of, fit, predict, tables
+from tests.helpers import EDGES, GRAPH, ILL, STATES, WELL, cohort_of, fit, predict, tables
 
 
 def test_cox_on_six_shuffled_subjects_worked_by_hand():
     # With r = exp(b) the likelihood is r/(3r+3) * r/(r+3) * 1/(r+3), which peaks at r = (3 + sqrt 33)/2.
     stop, event, x = np.array([[6, 1, 9, 1, 8, 6], [1, 1, 1, 0, 0, 1], [0, 1, 0, 1, 0, 1]])
     spells = Spells(np.arange(6), np.zeros(6, int), stop, event == 1)
-    found = fit_cox(spells, np.ones(6), x[None] * 1.0, [Block((0,))], "none", with_errors=True)
+    found = CoxProblem(RiskSets(spells, np.ones(6)), x[None] * 1.0, [Block((0,))], "none").solve()
     r = (3 + np.sqrt(33)) / 2
     assert found.regression.slopes[0, 0] == pytest.approx(np.log(r), abs=1e-9)
     assert found.regression.errors[0, 0] ** -2 == pytest.approx(r / (r + 1) ** 2 + 6 * r / (r + 3) ** 2)
@@ -73,8 +74,11 @@ def test_penalised_fits_ignore_units_level_names_and_the_order_of_states(method,
 
 @pytest.mark.parametrize(("method", "options"), [*METHODS, ("aalen_johansen", {})])
 def test_a_weight_is_that_many_copies_of_the_subject(method, options):
-    frames = tables(200)
-    cohort, times = cohort_of(frames), np.random.default_rng(1).integers(0, 3, 201)
+    # Copies are tied where a weight is not, so take times that are all tied already.
+    graph = StateGraph.declare({"Well": ["Ill", "Dead"], "Ill": [], "Dead": []})
+    frames = tables(900, graph=graph, edges={name: EDGES[name] for name in ("Well->Ill", "Well->Dead")})
+    frames["events.csv"]["time"] = np.ceil(frames["events.csv"]["time"])
+    cohort, times = cohort_of(frames, graph=graph), np.random.default_rng(1).integers(0, 3, 901)
     copies = {
         name: pd.concat([table[times[table["id"]] > k].assign(id=lambda t, k=k: t["id"] + 1000 * k) for k in range(2)])
         for name, table in frames.items()
@@ -82,7 +86,7 @@ def test_a_weight_is_that_many_copies_of_the_subject(method, options):
     options = options | {"predictors": "x + z"}
     weighted = fit(cohort, method, weights=times[cohort.people.ids.astype(int)] * 1.0, **options)
     np.testing.assert_allclose(
-        predict(weighted, cohort), predict(fit(cohort_of(copies), method, **options), cohort), atol=1e-8
+        predict(weighted, cohort), predict(fit(cohort_of(copies, graph=graph), method, **options), cohort), atol=1e-8
     )
 
 

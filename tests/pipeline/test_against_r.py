@@ -74,7 +74,7 @@ def test_default_weights_are_right_where_follow_up_depends_on_the_era(tmp_path):
     assert risk(results) == pytest.approx(0.120, abs=0.04)
     assert set(results["balance"]["status"]) == {"ok"}
     support = results["support"].query("horizon == 5000")
-    assert support["reason"].str.match("past follow-up: 7.%").all()
+    assert support["reason"].str.match("past follow-up: 83%").all()
     assert set(results["predictions"]["horizon"]) == {1825}
     assert 1825 <= results["trajectories"]["horizon"].max() < 5000
 

@@ -65,7 +65,7 @@ def test_plain_snakemake_in_a_fresh_checkout_notices_edited_code_and_nothing_els
     snakemake()
     assert sorted(computed(results)) == ["chart scripts", "report"]
     source = tmp_path / "workflow" / "landmarkflow" / "models" / "censoring.py"
-    source.write_text(source.read_text().replace("STRENGTHS = (0.1", "STRENGTHS = (9.1"))
+    source.write_text(source.read_text().replace('PENALTIES = ("auto"', "PENALTIES = (0.1"))
     snakemake()
     assert published(results) != study[1]
 

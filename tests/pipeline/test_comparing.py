@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from landmarkflow import UserError, predict
-from scripts.error_rates import EQUAL_PAIRS, draw, names_a_winner, scenario
+from scripts.error_rates import EQUAL_PAIRS, ROUTES, scenario, winner
 from tests.helpers import probabilities, run, tables
 
 FRAMES = tables(1500)
@@ -52,7 +52,7 @@ def test_alignment_fails_on_real_mistakes_only(results):
 def test_the_headline_is_the_mean_paired_difference_over_horizons(results):
     row = headline(results, "cox", "blind")
     assert (row["verdict"], row["alignment"]) == ("cox is better", "differs")
-    assert row["lower"] < row["difference"] < row["upper"] < 0 < row["p_value"] < row["p_holm"]
+    assert row["lower"] < row["difference"] < row["upper"] < 0 < row["p_value"] == row["p_holm"]  # of one landmark
     brier = results["scores"].query("evaluation == 'held_out' and metric == 'brier' and origin == 'all'")
     means = brier.query("outcome == 'all'").groupby("model")["estimate"].mean()
     assert row["difference"] == pytest.approx(means["cox"] - means["blind"])
@@ -60,10 +60,32 @@ def test_the_headline_is_the_mean_paired_difference_over_horizons(results):
 
 
 def test_equally_good_models_seldom_get_a_winner():
-    wins = [
-        names_a_winner(draw(scenario(400), seed), *EQUAL_PAIRS["direct, one real predictor each"]) for seed in range(60)
-    ]
+    pair = EQUAL_PAIRS["direct, one real predictor each"]
+    wins = [bool(winner(seed, *pair, scenario(400), [1])) for seed in range(60)]
     assert sum(wins) <= 6  # at a true 5%, more has a chance of 3%
+
+
+def test_the_better_route_is_usually_named_in_600_people():
+    winners = [winner(seed, *ROUTES, scenario()) for seed in range(16)]
+    assert winners.count("second") >= 8  # at a true 70%, fewer has a chance of 3%
+    assert "first" not in winners
+
+
+def test_the_verdict_pools_the_landmarks_and_says_what_was_scored(tmp_path):
+    results = run(tmp_path, tables(500), landmarks=[1, 6])
+    (row,) = results["verdicts"].query("family == 'primary'").to_dict("records")
+    assert (row["model_a"], row["model_b"], row["scored"]) == ("direct", "transition", "1 + 1, 3; 6 + 1")
+    cells = (
+        results["comparison"]
+        .query(
+            "evaluation == 'held_out' and model_b == 'transition' and metric == 'brier' and origin == 'all' "
+            "and outcome == 'all' and horizon.notna()"
+        )
+        .groupby("landmark")
+    )
+    assert row["difference"] == pytest.approx(np.average(cells["difference"].mean(), weights=cells["subjects"].sum()))
+    means = results["verdicts"].query("model_b == 'reference'").set_index("model_a")["difference"]
+    assert results["recommendations"]["model"].item() == means.idxmin()
 
 
 def test_the_reference_has_no_skill(results):

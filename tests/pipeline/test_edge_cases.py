@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from landmarkflow import UserError
+from landmarkflow.simulation.cohorts import SIMULATED_DATA
 from landmarkflow.study.graph import StateGraph
 from tests.helpers import EDGES, events, probabilities, run, tables
 
@@ -102,7 +103,8 @@ def test_degenerate_cohorts(tmp_path, paths, landmark):
         "events.csv": events(**paths),
         "baseline.csv": pd.DataFrame({"id": list("abc"), "x": [1, 2, 4], "z": ["u", "v", "u"]}),
     }
-    results = run(tmp_path, frames, landmarks=landmark, updating={"subjects": ["a"]}, **EVERY_METHOD)
+    data = SIMULATED_DATA | {"histories": SIMULATED_DATA["histories"] | {"since": "entry"}}
+    results = run(tmp_path, frames, data=data, landmarks=landmark, updating={"subjects": ["a"]}, **EVERY_METHOD)
     assert "ok" not in set(coherent(results)["status"])
 
 

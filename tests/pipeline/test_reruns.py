@@ -19,7 +19,7 @@ FRAMES["baseline.csv"] = FRAMES["baseline.csv"].assign(
 MODELS = {"direct": {"method": "multinomial"}, "transition": {"method": "cox"}}
 BASE = {"models": MODELS, "validation": {"folds": 2}, "bootstrap": {"replicates": 2}, "window": 3}
 FITS = ("censoring", "fit", "bootstrap")
-GATHERING = {"saved model", "result tables", "report"}
+GATHERING = {"verdicts", "saved model", "result tables", "report"}
 
 
 @pytest.fixture(scope="module")

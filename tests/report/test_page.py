@@ -89,7 +89,7 @@ def test_the_page_leads_with_the_verdict_and_holds_only_the_chosen_subjects(resu
 
     html = (results.folder / "report.html").read_text()
     first_screen = html[html.index("<header>") : html.index("</header>")]
-    row = results["comparison"].query("horizon.isna() and landmark == 1 and model_b == 'transition'").iloc[0]
+    row = results["verdicts"].query("family == 'primary'").iloc[0]
     assert f"{row['difference']:+.4f} ({row['lower']:+.4f} to {row['upper']:+.4f})" in first_screen
     assert "past follow-up" in first_screen
     data = "".join(
@@ -101,7 +101,10 @@ def test_the_page_leads_with_the_verdict_and_holds_only_the_chosen_subjects(resu
 def test_it_says_when_neither_route_beats_the_reference(tmp_path):
     frames = tables(300)
     frames["baseline.csv"]["noise"] = frames["baseline.csv"]["id"] % 7
-    assert "neither clearly beats it" in (run(tmp_path, frames, predictors="noise").folder / "report.html").read_text()
+    assert (
+        "neither clearly beats it"
+        in (run(tmp_path, frames, predictors="noise", landmarks=0).folder / "report.html").read_text()
+    )
 
 
 def test_no_cell_can_become_a_formula_and_loading_undoes_the_guard(results):

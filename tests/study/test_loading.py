@@ -105,7 +105,7 @@ def test_every_mistake_is_reported_at_once(read):
         ("[Dead]", "[Ill]", "does not list itself"),
         ("[1, 2]", "[1,000]", "thousands comma"),
         ("[1, 2]", "[1, 1.0]", "listed twice"),
-        ("layout: events", "layout: visits", "between_visits: this key is required"),
+        ("layout: events", "layout: visits", "visits need `end`"),
     ],
 )
 def test_mistakes_in_required_keys(read, old, new, message):

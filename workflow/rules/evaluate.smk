@@ -54,3 +54,16 @@ rule assumptions:
     localrule: session.small
     run:
         session.run(wildcards.key)
+
+
+rule verdicts:
+    """Test each pair of models over all landmarks, and recommend one."""
+    input:
+        session.inputs,
+    output:
+        session.output("verdicts"),
+    log:
+        session.log,
+    localrule: True
+    run:
+        session.run(wildcards.key)

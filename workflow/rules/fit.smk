@@ -26,3 +26,18 @@ rule nested:
     localrule: session.small
     run:
         session.run(wildcards.key)
+
+
+rule effects:
+    """Tabulate a model's slopes, and refit it unshrunk for ratios with intervals."""
+    input:
+        session.inputs,
+    output:
+        session.output("effects"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)

@@ -1,7 +1,7 @@
 """A landmark cohort: who they were at the landmark, and their paths within the window after it."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -18,6 +18,8 @@ from landmarkflow.data.times import NOISE
 from landmarkflow.storable import storable
 from landmarkflow.study.estimand import Population
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import SMALLEST_GROUP
+from landmarkflow.study.names import fold
 from landmarkflow.study.targets import Process
 
 T = TypeVar("T")
@@ -80,6 +82,17 @@ class Cohort:
         bounds = np.searchsorted(self.origin, np.arange(len(self.graph.states) + 1)).tolist()
         return {o: slice(bounds[o], bounds[o + 1]) for o in self.graph.transient if bounds[o] < bounds[o + 1]}
 
+    @property
+    def sizeable(self) -> dict[int, slice]:
+        """The `members` of the origins that are large enough to be summarised."""
+        return {origin: rows for origin, rows in self.members.items() if rows.stop - rows.start >= SMALLEST_GROUP}
+
+    @cached_property
+    def visitors(self) -> dict[int, np.ndarray]:
+        """The subjects with a stay in each transient state."""
+        subject, source = self.paths.subject, self.paths.source
+        return {state: np.flatnonzero(np.bincount(subject[source == state])) for state in self.graph.transient}
+
     @cached_property
     def _memory(self) -> dict[Hashable, Any]:
         return {}
@@ -90,12 +103,18 @@ class Cohort:
             self._memory[key] = compute()
         return self._memory[key]
 
-    def design(self, formula: str) -> tuple[Design, np.ndarray]:
+    def design(self, formula: str, weights: np.ndarray | None = None) -> tuple[Design, np.ndarray]:
+        """A design and its matrix. With `weights`, missing values are filled in from that sample alone."""
+
         def learn() -> tuple[Design, np.ndarray]:
             design = learn_design(formula, self.people)
             return design, design.matrix(self.people)
 
-        return self.remember(("design", formula), learn)
+        design, x = self.remember(("design", formula), learn)
+        if weights is None or not design.indicators:
+            return design, x
+        design = design.imputing_from(self.people, weights)
+        return design, design.matrix(self.people)
 
     def inside(self, population: str | None) -> np.ndarray:
         return self.remember(("inside", population), lambda: satisfies(population or "", self.people) == 1)
@@ -141,7 +160,9 @@ class Cohort:
         return self.remember(("state", process, horizon), look)
 
 
-def build_cohort(dataset: Dataset, landmark: float, window: float, current: np.ndarray) -> Cohort:
+def build_cohort(
+    dataset: Dataset, landmark: float, window: float, current: np.ndarray, baselines: Mapping[str, str] | None = None
+) -> Cohort:
     """`current` are the members' stays at the landmark, as `select` gives them."""
     histories = dataset.histories
     last = np.flatnonzero(run_ends(histories.subject))
@@ -161,7 +182,8 @@ def build_cohort(dataset: Dataset, landmark: float, window: float, current: np.n
     stop = np.cumsum(instants)[rank[:-1]] - lead
     start = np.where(run_starts(subject), 0, np.roll(stop, 1))
     destination = np.where(within, histories.destination[stays], CENSORED)
-    people = people_at(dataset, landmark, current)
+    declared = {fold(name): level for name, level in (baselines or {}).items()}
+    people = replace(people_at(dataset, landmark, current), baselines=declared)
     return Cohort(
         dataset.graph,
         landmark,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,7 @@ class People:
     ids: np.ndarray
     columns: dict[str, Column]
     unusable: dict[str, str] = field(default_factory=dict)  # why a column cannot be used
+    baselines: dict[str, str] = field(default_factory=dict)  # the level that a column's others are compared with
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -58,7 +59,7 @@ class People:
         return People(self.ids, {name: self[name] for name in names})
 
     def take(self, rows: np.ndarray | slice) -> "People":
-        return People(self.ids[rows], {k: v.take(rows) for k, v in self.columns.items()}, self.unusable)
+        return replace(self, ids=self.ids[rows], columns={name: own.take(rows) for name, own in self.columns.items()})
 
 
 @storable
@@ -154,7 +155,8 @@ def _told_apart_by_case(values: list[str]) -> list[str]:
 
 
 def _factor(table: Table, name: str, codes: np.ndarray, values: list[str], exact: bool) -> Column:
-    """Spellings of one level are merged under the commonest."""
+    """Spellings of one level are merged under the commonest. Levels keep the file's own order, or are sorted."""
+    declared = [level.strip() for level in table.levels.get(fold(name), ())]
     keys = values if exact else [level_key(value) for value in values]
     if not exact and {FLAGS.get(value_key(key)) for key in keys} == {False, True}:
         keys = [str(int(FLAGS[value_key(key)])) for key in keys]
@@ -167,7 +169,9 @@ def _factor(table: Table, name: str, codes: np.ndarray, values: list[str], exact
     spelling: dict[str, str] = {}
     for index in sorted(counts, key=lambda index: (-counts[index], values[index])):
         spelling.setdefault(keys[index], values[index])
-    order = {key: position for position, key in enumerate(sorted(spelling))}
+    place = {level: position for position, level in reversed(list(enumerate(declared)))}
+    ordered = sorted(spelling, key=lambda key: (place.get(spelling[key], len(declared)), key))
+    order = {key: position for position, key in enumerate(ordered)}
     recode = np.array([*(order[key] for key in keys), np.nan], float)
     return Column(recode[codes], tuple(spelling[key] for key in order))
 
@@ -213,7 +217,10 @@ def _on_shared_levels(name: str, sources: Sequence[CovariateRows]) -> tuple[list
         raise UserError(f"{paths}: '{name}' holds numbers in one table and categories in another. Rename one.")
     key = str if any(name in rows.table.factors for rows in sources) else level_key
     spelling = {key(level): level for column in reversed(columns) for level in column.levels or ()}
-    keys = sorted(spelling)
+    ordered = [column for rows, column in zip(sources, columns, strict=True) if name in rows.table.levels]
+    keys = list(
+        dict.fromkeys([*(key(level) for column in ordered for level in column.levels or ()), *sorted(spelling)])
+    )
     recoded = [recode(column, [keys.index(key(level)) for level in column.levels or ()]) for column in columns]
     return recoded, tuple(spelling[own] for own in keys)
 

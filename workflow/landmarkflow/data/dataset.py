@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.covariates import CovariateRows, Measurements, collect
-from landmarkflow.data.histories import Audit, Histories, Sightings, edge_table, to_histories
+from landmarkflow.data.histories import Audit, Histories, Sightings, edge_table, run_starts, to_histories
 from landmarkflow.data.layouts.events import read_events
 from landmarkflow.data.layouts.intervals import read_intervals, read_msdata
 from landmarkflow.data.layouts.rows import Rows
@@ -94,10 +94,10 @@ def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, p
             sources.append(_covariate_rows(other, declared, index, calendar, audit))
     with problems.collect():
         times = merge_close(read_times(table, source.time_columns, calendar))
-        rows = Rows(table, subject, dict(zip(source.time_columns, times, strict=True)), graph, audit)
+        rows = Rows(table, subject, dict(zip(source.time_columns, times, strict=True)), graph, audit, calendar)
         seen = _LAYOUTS[source.layout](rows, source)
         histories = to_histories(seen, graph, audit)
-        since = _since(source.since, histories.entry, tables, index, calendar, audit)
+        since = _since(source.since, histories, graph, tables, index, calendar, audit)
     problems.raise_any()
 
     sources.insert(0, CovariateRows(table, subject, seen.row_time, seen.row_order, source.max_age))
@@ -206,16 +206,27 @@ def _calendar(data: Data, tables: Sequence[Table], ids: pd.Index, time_unit: str
     return Calendar(origin, days_per(time_unit) or np.nan, name)
 
 
+def _prevalent(histories: Histories, graph: StateGraph) -> np.ndarray:
+    """Who starts in a state that can be entered, unless it is where everyone starts and all paths lead from it."""
+    first, prevalent = run_starts(histories.subject), np.zeros(len(histories.entry), bool)
+    starts = np.flatnonzero(np.bincount(histories.source[first]))
+    if len(starts) != 1 or not set(graph.transient) <= set(graph.reachable(int(starts[0]))):
+        prevalent[histories.subject[first]] = np.isin(histories.source[first], [to for _, to in graph.edges])
+    return prevalent
+
+
 def _since(
     declared: str | None,
-    entry: np.ndarray,
+    histories: Histories,
+    graph: StateGraph,
     tables: Sequence[Table],
     ids: pd.Index,
     calendar: Calendar | None,
     audit: Audit,
 ) -> np.ndarray:
-    if declared is None:  # only a delayed entry leaves the time unknown
-        return np.where(entry <= NOISE * np.abs(entry).max(), entry, np.nan)
+    entry = histories.entry
+    if declared is None:  # a delayed entry leaves the time unknown too
+        return np.where((entry <= NOISE * np.abs(entry).max()) & ~_prevalent(histories, graph), entry, np.nan)
     if declared == "entry" and not any(declared in table for table in tables):
         return entry
     if np.isfinite(number := pd.to_numeric(declared, errors="coerce")):

@@ -1,7 +1,7 @@
 """Design matrices. A design is learned from covariates alone, never from outcomes, and can be stored."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 
@@ -36,21 +36,64 @@ class Design:
     indicators: tuple[str, ...]  # variables that get a column for being missing
     names: tuple[str, ...]
     blocks: tuple[Block, ...]
+    # What stands in for a missing value, before any interaction is formed: a number's mean, by variable;
+    # and for a category or a condition, the means of its columns, by factor.
+    means: dict[str, float] = field(default_factory=dict)
+    fills: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def variables(self) -> tuple[str, ...]:
         return parse_formula(self.formula).variables
 
+    @property
+    def against(self) -> list[str]:
+        """For each column, the baseline levels that it is compared with. A number has none."""
+        terms, against = parse_formula(self.formula).terms, []
+        for term, block in zip(terms, self.blocks, strict=False):
+            compared = [text for text in term if _first_column(text, term, terms, self.levels)]
+            against += [":".join(self.levels[text][0] for text in compared if self.levels[text])] * len(block.columns)
+        return against + ["recorded"] * len(self.indicators)
+
     def matrix(self, people: People) -> np.ndarray:
-        """Shaped (column, person), with NaN where a value is missing and no intercept."""
-        formula = parse_formula(self.formula)
-        coded = {text: self._code(factor, people) for text, factor in formula.factors.items()}
+        """Shaped (column, person), with no intercept."""
+        formula, coded = parse_formula(self.formula), self._coded(people)
+        for text, fill in self.fills.items():
+            if (absent := np.isnan(coded[text])).any():
+                coded[text] = np.where(absent, fill[:, None], coded[text])
         rows = []
         for term in formula.terms:
             parts = [coded[text][_first_column(text, term, formula.terms, self.levels) :] for text in term]
             rows += [prod(columns) for columns in product(*parts)]
         rows += [np.isnan(people[name].values) for name in self.indicators]
         return np.array(rows, float).reshape(len(rows), len(people))
+
+    def imputing_from(self, people: People, weights: np.ndarray) -> "Design":
+        numeric = [name for name in self.variables if people[name].levels is None]
+        design = replace(self, means={name: float(_mean(people[name].values[None], weights)[0]) for name in numeric})
+        fills = {text: np.nan_to_num(_mean(columns, weights)) for text, columns in design._coded(people).items()}
+        return replace(design, fills=fills)
+
+    def values(self, people: People) -> dict[str, np.ndarray]:
+        """Each factor as one number or level per person, NaN where missing. A basis gives its argument."""
+        values = {}
+        for text, factor in parse_formula(self.formula).factors.items():
+            function, arguments = _call(factor)
+            node = arguments[0] if function in BASIS_FUNCTIONS else factor.tree
+            values[text] = self._level(factor, people)[1] if text in self.levels else numbers(node, people)
+        return values
+
+    def _coded(self, people: People) -> dict[str, np.ndarray]:
+        """Each factor's columns. Arithmetic sees the means, but a category or a condition stays unknown."""
+        filled = {
+            name: Column(np.where(np.isnan(people[name].values), mean, people[name].values))
+            for name, mean in self.means.items()
+            if people[name].levels is None and np.isnan(people[name].values).any()
+        }
+        imputed = replace(people, columns=people.columns | filled)
+        return {
+            text: self._code(factor, people if text in self.levels or factor.tests else imputed)
+            for text, factor in parse_formula(self.formula).factors.items()
+        }
 
     def knows(self, people: People) -> np.ndarray:
         factors = parse_formula(self.formula).factors
@@ -83,6 +126,14 @@ class Design:
         return (values - knots[0]) ** np.arange(1, _basis_size(factor) + 1)[:, None]
 
 
+def _mean(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of each row of (column, person) over those who have it, or NaN if they are too few to summarise."""
+    known = weights * ~np.isnan(columns).any(0)
+    if np.count_nonzero(known) < limits.SMALLEST_GROUP:
+        return np.full(len(columns), np.nan)
+    return np.nan_to_num(columns) @ known / known.sum()
+
+
 def natural_spline(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """A basis, shaped (column, value), for cubic splines that are linear beyond the outer knots."""
     if len(knots) < 3:
@@ -109,9 +160,11 @@ def learn_design(text: str, people: People) -> Design:
             levels[name] = tuple(column.levels[i] for i in np.flatnonzero(np.bincount(known.astype(int))))
             if len(levels[name]) > min(limits.FACTOR_LEVELS, max(20, len(known) / 2)):
                 raise UserError(id_like(name, len(levels[name])))
+            if baseline := _baseline(factor, levels[name], people):
+                levels[name] = (baseline, *(level for level in levels[name] if level != baseline))
             labels[name] = [f"{name}[{level}]" for level in levels[name]]
         elif function in BASIS_FUNCTIONS:
-            size, known = _basis_size(factor), known if len(known) else np.zeros(1)
+            size, known = _basis_size(factor), known if len(known) >= limits.SMALLEST_GROUP else np.zeros(1)
             shares = np.linspace(0, 1, size + 1) if function == "ns" else [0.5]
             knots[name] = tuple(np.unique(np.quantile(known, shares)).tolist())
             size = max(len(knots[name]) - 1, 1) if function == "ns" else size
@@ -135,7 +188,15 @@ def learn_design(text: str, people: People) -> Design:
     indicators = tuple(name for name in formula.variables if np.isnan(people[name].values).any())
     blocks += [Block((len(names) + i,)) for i in range(len(indicators))]
     names += [f"missing({name})" for name in indicators]
-    return Design(text, levels, knots, indicators, tuple(names), tuple(blocks))
+    design = Design(text, levels, knots, indicators, tuple(names), tuple(blocks))
+    return design.imputing_from(people, np.ones(len(people)))
+
+
+def _baseline(factor: Expression, levels: tuple[str, ...], people: People) -> str | None:
+    """The level that the study declares for the factor's variable, if these people have it."""
+    declared = people.baselines.get(factor.variables[0]) if len(factor.variables) == 1 and not factor.tests else None
+    found = None if declared is None else find_level(declared, levels)
+    return None if found is None else levels[found]
 
 
 def _first_column(

@@ -21,6 +21,8 @@ from landmarkflow.study.formula import parse_condition, parse_formula
 class Selection:
     stays: np.ndarray  # each member's stay at the landmark, ordered by origin and then id
     exclusions: dict[str, int]  # each subject counts under the first reason that applies
+    candidates: np.ndarray  # the stays of everyone followed at the landmark, members or not
+    variables: tuple[str, ...]  # that the predictors and the populations use
 
 
 def landmark_tolerance(dataset: Dataset, landmark: float) -> float:
@@ -90,13 +92,14 @@ def select(
         with problems.collect(f"predictors '{formula[:200]}': "):
             learn_design(formula, people.take(kept))
     problems.raise_any()
-    return Selection(stays[kept], {reason: count for reason, count in exclusions.items() if count})
+    counted = {reason: count for reason, count in exclusions.items() if count}
+    return Selection(stays[kept], counted, stays, tuple(dict.fromkeys(wanted)))
 
 
 def _need_sojourn(people: People, variables: Sequence[str]) -> None:
     if "sojourn" in variables and (unknown := np.isnan(people["sojourn"].values)).any():
         raise UserError(
-            f"`sojourn` is unknown for subject {first_few(people.ids[unknown])}, whose follow-up began after time "
-            "0 in their first state. Under `data.histories`, set `since:` to the column or the time at which "
-            "they entered it, or to `entry` if that was when follow-up began."
+            f"`sojourn` is unknown for subject {first_few(people.ids[unknown])}, who may have been in their first "
+            "state for some time when follow-up began. Under `data.histories`, set `since:` to the column or the "
+            "time at which they entered it, or to `entry` if that was when follow-up began."
         )

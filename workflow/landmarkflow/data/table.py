@@ -25,6 +25,9 @@ class Table:
         self.source = source
         self.separator = grid.separator
         self.labels = {fold(header): labels for header, labels in grid.labels.items()}
+        # The file's own order of a factor's levels. Labelled values go by their codes, as in Stata, SPSS and SAS.
+        self.levels = {fold(header): levels for header, levels in grid.levels.items()}
+        self.levels |= {name: [own[code] for code in sorted(own, key=_code_order)] for name, own in self.labels.items()}
         self.units = {fold(header): unit for header, unit in grid.units.items()}
         self.factors = set(map(fold, [*source.factors, *grid.factors]))
         self._marks: dict[str, bool] = {}
@@ -181,6 +184,11 @@ class Table:
         if not optional and (states < 0).any():
             raise self.cell_error(name, states < 0, "Every row needs a state.")
         return states
+
+
+def _code_order(code: object) -> tuple[bool, object]:
+    """Numbers first: among them, a file may label a missing code such as Stata's .a."""
+    return isinstance(code, str), code
 
 
 def _spellings(value: str, labels: Mapping[float, str]) -> list[str]:

@@ -9,6 +9,7 @@ from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.groups import Groups
 from landmarkflow.evaluation.predictions import APPARENT, Predictions
 from landmarkflow.models.base import Horizons
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import derive
 
 _KEYS = ["model_a", "model_b", "target", "landmark", "origin", "horizon"]
@@ -44,13 +45,13 @@ def agreement(
     overall, by_group, grid = [], [], []
     known = {name for own in predictions.values() for name in own.estimand.information} & set(cohort.people.columns)
     chosen = {name: own.values.get(APPARENT, next(iter(own.values.values()), {})) for name, own in predictions.items()}
-    for origin, rows in cohort.members.items():
+    for origin, rows in cohort.sizeable.items():
         groups = Groups(cohort.people.take(rows), sorted(known | {"sojourn"}))
         process = derive(cohort.graph, target, origin)
         for a, b in (pair for pair in pairs if all(chosen[name] for name in pair)):
             for horizon, first, second in zip(horizons, chosen[a][origin][0], chosen[b][origin][0], strict=True):
                 both = ~np.isnan(first[0] + second[0])
-                if not both.any():
+                if both.sum() < SMALLEST_GROUP:
                     continue
                 keys = (a, b, target, cohort.landmark, cohort.graph.states[origin], horizon)
                 first, second = first.compress(both, axis=1), second.compress(both, axis=1)

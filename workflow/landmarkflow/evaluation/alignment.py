@@ -60,9 +60,9 @@ def align(estimands: Mapping[str, Estimand], target: str, landmark: float) -> pd
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def worst(statuses: Iterable[str]) -> str:
+    return max(statuses, key=[ALIGNED, DIFFERS, NOT_COMPARABLE].index)
+
+
 def pair_status(alignment: pd.DataFrame) -> dict[tuple[str, str], str]:
-    """The worst status of each pair."""
-    order, worst = [ALIGNED, DIFFERS, NOT_COMPARABLE], dict[tuple[str, str], str]()
-    for a, b, status in zip(alignment["model_a"], alignment["model_b"], alignment["status"], strict=True):
-        worst[a, b] = max(worst.get((a, b), ALIGNED), status, key=order.index)
-    return worst
+    return dict(alignment.groupby(["model_a", "model_b"], sort=False)["status"].agg(worst).items())

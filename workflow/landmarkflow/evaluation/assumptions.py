@@ -1,6 +1,7 @@
 """Score tests, edge by edge, of what a Cox transition model assumes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,13 @@ from scipy.special import chdtrc
 
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.histories import run_starts
-from landmarkflow.evaluation.metrics import holm
-from landmarkflow.evaluation.verdicts import LEVEL
+from landmarkflow.evaluation.metrics import LEVEL, holm
 from landmarkflow.models.cox import EdgeFit, SemiMarkovFit
+from landmarkflow.models.cox_regression import rates_at
 from landmarkflow.models.hazards import entry_times, forward_timeline, reset_timeline
-from landmarkflow.models.partial_likelihood import PartialLikelihood, RiskSets
+from landmarkflow.models.partial_likelihood import PartialLikelihood
 from landmarkflow.models.ridge import maximise
+from landmarkflow.models.risk_sets import RiskSets
 from landmarkflow.models.scaling import standardise
 
 COLUMNS = [
@@ -59,62 +61,109 @@ def check_assumptions(model: str, fit: EdgeFit, cohort: Cohort) -> pd.DataFrame:
     """Verdicts are Holm-adjusted over this model's tests at this landmark."""
     rows = []
     for edge, (a, b) in enumerate(cohort.graph.edges):
-        keys, events = (
-            (model, cohort.landmark, cohort.graph.states[a], cohort.graph.states[b]),
-            fit.hazards[edge].events,
-        )
-        for check, statistic, df in _tests(fit, cohort, edge) if events else ():
+        keys = (model, cohort.landmark, cohort.graph.states[a], cohort.graph.states[b])
+        if not fit.hazards[edge].events or fit.basis.few_in(a):
+            continue
+        for check, events, statistic, df in _tests(fit, cohort, edge):
             enough = events >= max(_FEWEST_EVENTS, _EVENTS_PER_TERM * df)
             rows.append((*keys, check, events, statistic, df, chdtrc(df, statistic) if df and enough else np.nan))
     table = pd.DataFrame(rows, columns=COLUMNS[:9])
     table["p_holm"] = holm(table["p_value"].to_numpy(float))
     table["status"] = np.where(table["p_holm"].isna(), "untested", np.where(table["p_holm"] < LEVEL, "violated", "ok"))
-    table["reading"] = [
-        _READINGS[check][status == "violated"]
-        if status != "untested"
-        else "Too few events to test."
-        if df
-        else "Nothing varies to test."
-        for check, status, df in zip(table["check"], table["status"], table["df"], strict=True)
-    ]
+    unknown = bool(np.isnan(cohort.people["sojourn"].values).any())
+    findings = zip(table["check"], table["status"], table["df"], strict=True)
+    table["reading"] = [_reading(check, status, df, unknown) for check, status, df in findings]
     return table
 
 
-def _tests(fit: EdgeFit, cohort: Cohort, edge: int) -> Iterator[tuple[str, float, int]]:
-    reset, paths = isinstance(fit, SemiMarkovFit), cohort.paths
-    line = reset_timeline(cohort) if reset else forward_timeline(cohort)
-    sets = RiskSets(line.spells[edge], cohort.inside(fit.basis.condition).astype(float))
-    stays = line.stays[edge][sets.rows]
-    design, x = cohort.design(fit.formulas[edge])
-    scaling, standard = standardise(x.take(sets.subject, axis=1), sets.weights, design.blocks, jointly=True)
-    likelihood, width = PartialLikelihood(sets, standard), len(scaling.kept)
-    found = maximise(likelihood.derivatives, np.zeros(width), np.eye(width), _STRENGTH)
-    if found is None:
-        return
-    params = found[0]
+def _reading(check: str, status: str, df: int, unknown_sojourns: bool) -> str:
+    if status != "untested":
+        reading = _READINGS[check][status == "violated"]
+    else:
+        reading = "Too few events to test." if df else "Nothing varies to test."
+    if check == "sojourn" and unknown_sojourns:
+        reading += " Stays whose start is unknown are left out; `since` would give it."
+    return reading
+
+
+class _Refit:
+    """An edge's model on some of its stays."""
+
+    def __init__(self, fit: EdgeFit, cohort: Cohort, edge: int, usable: np.ndarray) -> None:
+        """`usable` is by stay of the cohort."""
+        line = reset_timeline(cohort) if isinstance(fit, SemiMarkovFit) else forward_timeline(cohort)
+        spells, inside = line.spells[edge], cohort.inside(fit.basis.condition)
+        by_row = replace(spells, subject=np.arange(len(spells.subject)))
+        weights = (inside[spells.subject] & usable[line.stays[edge]]).astype(float)
+        self.sets = RiskSets(by_row, weights, grouped=isinstance(fit, SemiMarkovFit) or getattr(fit, "move_once", True))
+        self.stays, self.events = line.stays[edge][self.sets.rows], float(self.sets.events.sum())
+        self.params = None
+        if self.events:
+            design, x = cohort.design(fit.formulas[edge])
+            rows = x.take(spells.subject[self.sets.rows], axis=1)
+            self.standard = standardise(rows, self.sets.weights, design.blocks, jointly=True)[1]
+            self.likelihood, width = PartialLikelihood(self.sets, self.standard), len(self.standard) - 1
+            self.likelihood.competing = _competing(fit, cohort, edge, spells.subject[self.sets.rows], self.sets)
+            found = maximise(self.likelihood.derivatives, np.zeros(width), np.eye(width), _STRENGTH)
+            self.params = found[0] if found else None
+
+    def test_added(self, added: np.ndarray) -> tuple[float, int]:
+        """Of further columns (column, row)."""
+        if self.params is None:
+            return 0.0, 0
+        extra = standardise(added.astype(float), self.sets.weights, (), jointly=True)[1][1:]
+        if not len(extra):
+            return 0.0, 0
+        wider = PartialLikelihood(self.sets, np.vstack([self.standard, extra]))
+        wider.competing = self.likelihood.competing
+        return _score_test(*wider.derivatives(np.append(self.params, np.zeros(len(extra))))[1:], len(self.params))
+
+    def test_trend(self, params: np.ndarray) -> tuple[float, int]:
+        """Grambsch and Therneau's (1994) test: add each column times the rank of the event time."""
+        likelihood, events = self.likelihood, self.sets.events
+        at, trend = likelihood.moments(params), (np.cumsum(events) - events / 2) / events.sum()
+        plain, mixed, squared = (likelihood.curvature(at, trend**power) for power in range(3))
+        score = np.append(likelihood.score(at), likelihood.score(at, trend))
+        return _score_test(score, np.block([[plain, mixed], [mixed, squared]]), len(params))
+
+
+def _competing(fit: EdgeFit, cohort: Cohort, edge: int, subject: np.ndarray, sets: RiskSets) -> np.ndarray:
+    """The fitted rate of the state's other edges, for each leaver at a grouped time. `subject` is by row."""
+    who, tick = subject[sets.leavers], sets.ticks[sets.final[sets.leavers]]
+    others = set(cohort.graph.edges_from(cohort.graph.edges[edge][0])) - {edge}
+    rates = (rates_at(fit.hazards[own], cohort.design(fit.formulas[own])[1], who, tick) for own in sorted(others))
+    return sum(rates, np.zeros(len(who)))
+
+
+def _tests(fit: EdgeFit, cohort: Cohort, edge: int) -> Iterator[tuple[str, float, float, int]]:
+    """Each check's name, events, statistic and degrees of freedom. A check uses the stays whose past is known."""
+    whole = _Refit(fit, cohort, edge, np.ones(len(cohort.paths.subject), bool))
+
+    def where_known(values: np.ndarray) -> tuple[_Refit, np.ndarray]:
+        refit = _Refit(fit, cohort, edge, ~np.isnan(values)) if np.isnan(values[whole.stays]).any() else whole
+        return refit, values[refit.stays]
 
     # Within a risk set, the order of entry times is the order of sojourns. Ranks resist a few long stays.
-    entry = pd.Series(entry_times(cohort)[stays]).round(9).rank().to_numpy()[None]
-    at_landmark = cohort.people["previous_state"].values[paths.subject] - 1
-    previous = np.where(run_starts(paths.subject), at_landmark, np.roll(paths.source, 1))[stays]
-    for check, added in (
-        ("entry_time" if reset else "sojourn", entry),
-        ("previous_state", previous == np.unique(previous)[:, None]),
-    ):
-        extra = standardise(added.astype(float), sets.weights, (), jointly=True)[1][1:]
-        if not len(extra):
-            yield check, 0.0, 0
-            continue
-        wider = PartialLikelihood(sets, np.vstack([standard, extra]))
-        yield check, *_score_test(*wider.derivatives(np.append(params, np.zeros(len(extra))))[1:], width)
+    refit, entry = where_known(entry_times(cohort))
+    ranks = pd.Series(entry).round(9).rank().to_numpy()
+    yield "entry_time" if isinstance(fit, SemiMarkovFit) else "sojourn", refit.events, *refit.test_added(ranks[None])
+    refit, previous = where_known(_previous_states(cohort))
+    yield "previous_state", refit.events, *refit.test_added(previous == np.unique(previous)[:, None])
+    if whole.params is not None and len(whole.params):
+        yield "proportional_hazards", whole.events, *whole.test_trend(whole.params)
 
-    if width:  # Grambsch and Therneau's test: add each column times the rank of the event time
-        risk, total, means = likelihood.moments(params)
-        trend = (np.cumsum(sets.events) - sets.events / 2) / sets.events.sum()
-        plain, mixed, squared = (likelihood.curvature(risk, total, means, sets.events * trend**k) for k in range(3))
-        by_trend = likelihood.x @ (sets.event_weights * trend[sets.last - 1]) - (sets.events * trend) @ means
-        score = np.append(likelihood.observed - sets.events @ means, by_trend)
-        yield "proportional_hazards", *_score_test(score, np.block([[plain, mixed], [mixed, squared]]), width)
+
+def _previous_states(cohort: Cohort) -> np.ndarray:
+    """By stay. A first stay has the past -1, "nothing yet", only if it is known to begin where all first stays do.
+
+    Otherwise it is a prevalent case, whose previous state is unknown.
+    """
+    paths, people = cohort.paths, cohort.people
+    at_landmark = people["previous_state"].values - 1
+    first = at_landmark < 0
+    prevalent = first & (np.isnan(people["sojourn"].values) | (len(np.unique(cohort.origin[first])) > 1))
+    at_landmark = np.where(prevalent, np.nan, at_landmark)
+    return np.where(run_starts(paths.subject), at_landmark[paths.subject], np.roll(paths.source, 1))
 
 
 def _score_test(score: np.ndarray, information: np.ndarray, fitted: int) -> tuple[float, int]:

@@ -1,7 +1,5 @@
 """The subject-level bootstrap. A replicate is a set of weights."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from landmarkflow.data.cohort import Cohort
@@ -9,6 +7,9 @@ from landmarkflow.models.base import Fit, Horizons, Training
 from landmarkflow.models.censoring import CensoringModel, fit_censoring
 from landmarkflow.models.fitting import fit_model
 from landmarkflow.study.methods import FittedMethod
+
+# A shrunk fit is biased, so an interval about it would miss. This ridge only keeps slopes finite.
+_FAINT_RIDGE = 1.0
 
 
 def replicate_weights(seed: int, replicate: int, subjects: int) -> np.ndarray:
@@ -20,30 +21,23 @@ def replicate_weights(seed: int, replicate: int, subjects: int) -> np.ndarray:
 def refit(
     method: FittedMethod,
     cohort: Cohort,
-    whole: Fit,
     censoring: CensoringModel | None,
     target: str,
     horizons: Horizons,
     seed: int,
-    replicates: Iterable[int],
+    replicates: range,
 ) -> list[Fit]:
-    """Refit the model, and the censoring model if it uses one, keeping the full data's penalty strengths."""
-    fits = []
+    """Refits the model all but unshrunk, and the censoring model if it uses one.
+
+    Replicate 0 is preceded by the same fit to the cohort itself, which the replicates scatter about.
+    """
+    if (penalty := getattr(method, "penalty", "none")) != "none":
+        faint = _FAINT_RIDGE if penalty == "auto" else min(float(penalty), _FAINT_RIDGE)
+        method = method.model_copy(update={"penalty": faint})
+    whole = fit_model(method, Training(cohort, np.ones(len(cohort)), target, tuple(horizons), censoring))
+    fits = [whole] if 0 in replicates else []
     for replicate in replicates:
         weights = replicate_weights(seed, replicate, len(cohort))
-        own = fit_censoring(cohort, censoring.formula, weights, censoring) if censoring else None
+        own = fit_censoring(cohort, censoring.design.formula, weights, censoring) if censoring else None
         fits.append(fit_model(method, Training(cohort, weights, target, tuple(horizons), own), like=whole))
     return fits
-
-
-def percentile_interval(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """95% bounds over the first axis, and how many draws failed. There are none where most did."""
-    usable = np.count_nonzero(~np.isnan(draws), axis=0)
-    if not len(draws):
-        return np.full(usable.shape, np.nan), np.full(usable.shape, np.nan), usable
-    ordered, last, bounds = np.sort(draws, axis=0), np.maximum(usable - 1, 0), []
-    for share in (0.025, 0.975):
-        place = np.clip(share * (usable + 1) - 1, 0, last)  # the rule that leaves 2.5% in each tail
-        low, high = (np.take_along_axis(ordered, step(place).astype(int)[None], 0)[0] for step in (np.floor, np.ceil))
-        bounds.append(np.where((2 * usable >= len(draws)) & (usable > 1), low + (high - low) * (place % 1), np.nan))
-    return bounds[0], bounds[1], len(draws) - usable

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.design import natural_spline
-from landmarkflow.evaluation.metrics import Z95
+from landmarkflow.evaluation.metrics import Z95, informative
 from landmarkflow.evaluation.outcomes import Outcomes
-from landmarkflow.evaluation.predictions import APPARENT, Predictions
+from landmarkflow.evaluation.predictions import APPARENT, ByOrigin, Predictions
+from landmarkflow.evaluation.risk_intervals import wilson
 from landmarkflow.evaluation.scores import ALL
 from landmarkflow.models.base import Row
 from landmarkflow.models.ridge import Penalty, maximise
 from landmarkflow.models.scaling import standardise
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import derive
 
 _KEYS = ["model", "evaluation", "target", "landmark", "origin", "horizon", "outcome"]
@@ -100,13 +102,10 @@ def _groups(bins: Bins) -> Iterator[Row]:
     for number, (subjects, weight, predicted, observed, squares) in enumerate(
         np.add.reduceat(columns, starts, 1).T.tolist(), 1
     ):
-        share, pull = min(observed / weight, 1), Z95**2 * squares / weight**2
-        middle, reach = (
-            (share + pull / 2) / (1 + pull),
-            (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull),
-        )
+        share = min(observed / weight, 1)
+        lower, upper = wilson(share, weight**2 / squares)
         keys = {"group": number, "subjects": subjects, "predicted": predicted / weight, "observed": share}
-        yield keys | {"lower": max(middle - reach, 0), "upper": min(middle + reach, 1)}
+        yield keys | {"lower": lower, "upper": upper}
 
 
 def calibrate(
@@ -125,11 +124,12 @@ def calibrate(
     if expected > 0:
         ratio = observed / expected
         error = np.sqrt(bins.residual_squares(ratio * bins.predicted).sum()) / observed if observed else np.nan
+        error = informative(error)
         bounds = {"lower": ratio * np.exp(-Z95 * error), "upper": ratio * np.exp(Z95 * error)}
         yield "calibration", {"metric": "observed_expected", "estimate": ratio} | bounds
     if not graded:
         return
-    yield from (("calibration_groups", row) for row in _groups(bins))
+    yield from (("calibration_groups", row) for row in _groups(bins) if row["subjects"] >= SMALLEST_GROUP)
     events = np.count_nonzero(event)
     if min(events, len(event) - events) < _FEWEST_EVENTS:
         return
@@ -150,6 +150,29 @@ def calibrate(
             yield "calibration_curves", {"predicted": point, "observed": height}
 
 
+def _cells(
+    graph: StateGraph, by_origin: ByOrigin, outcomes: Outcomes, at: int
+) -> Iterator[tuple[str, str, np.ndarray, np.ndarray, np.ndarray]]:
+    """Origin, outcome, probabilities, events and weights. In `all`, those who cannot have an outcome count with 0."""
+    possible: dict[int, dict[str, tuple[np.ndarray, np.ndarray]]] = {}
+    weights = {}
+    for origin, values in by_origin.items():
+        process = derive(graph, outcomes.target, origin)
+        if (usable := (outcomes.weights[origin][at] > 0) & ~np.isnan(values[0, at, 0])).any():
+            labels, weights[origin] = outcomes.labels[origin][at][usable], outcomes.weights[origin][at][usable]
+            possible[origin] = {
+                process.outcomes[outcome]: (values[0, at, outcome][usable], labels == outcome)
+                for outcome in process.possible_outcomes
+            }
+    for group, origins in ({graph.states[origin]: [origin] for origin in possible} | {ALL: list(possible)}).items():
+        if sum(len(weights[origin]) for origin in origins) < SMALLEST_GROUP:
+            continue
+        for name in dict.fromkeys(name for origin in origins for name in possible[origin]):
+            pieces = [possible[o].get(name, (0 * weights[o], weights[o] < 0)) for o in origins]
+            probability, event = (np.concatenate(column) for column in zip(*pieces, strict=True))
+            yield group, name, probability, event, np.concatenate([weights[origin] for origin in origins])
+
+
 def calibrate_landmark(
     graph: StateGraph, predictions: Mapping[str, Predictions], outcomes: Outcomes
 ) -> dict[str, pd.DataFrame]:
@@ -160,24 +183,9 @@ def calibrate_landmark(
             if evaluation == APPARENT and len(own.values) > 1:
                 continue
             for at, horizon in enumerate(outcomes.horizons):
-                cells: dict[tuple[str, str], list[tuple[np.ndarray, ...]]] = {}
-                for origin, values in by_origin.items():
-                    process = derive(graph, outcomes.target, origin)
-                    usable = (outcomes.weights[origin][at] > 0) & ~np.isnan(values[0, at, 0])
-                    labels, weights = (outcomes.labels[origin][at][usable], outcomes.weights[origin][at][usable])
-                    for outcome in process.possible_outcomes if usable.any() else ():
-                        piece = (values[0, at, outcome][usable], labels == outcome, weights)
-                        for group in (graph.states[origin], ALL):
-                            cells.setdefault((group, process.outcomes[outcome]), []).append(piece)
-                for (group, name), pieces in cells.items():
-                    keys = dict(
-                        zip(
-                            _KEYS,
-                            (model, evaluation, outcomes.target, outcomes.landmark, group, horizon, name),
-                            strict=True,
-                        )
-                    )
-                    probability, event, weights = (np.concatenate(column) for column in zip(*pieces, strict=True))
+                for group, name, probability, event, weights in _cells(graph, by_origin, outcomes, at):
+                    cell = (model, evaluation, outcomes.target, outcomes.landmark, group, horizon, name)
+                    keys = dict(zip(_KEYS, cell, strict=True))
                     for table, row in calibrate(probability, event, weights, bool(own.estimand.information)):
                         tables[table].append(keys | row)
     return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in tables.items()}

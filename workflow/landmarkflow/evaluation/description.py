@@ -1,13 +1,15 @@
 """Who the cohort is: its flow, its transitions and its covariates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.covariates import Column
 from landmarkflow.data.histories import edge_table
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import SMALLEST_GROUP
 
 BASELINE_COLUMNS = ["landmark", "origin", "variable", "level", "subjects", "share", "median", "q1", "q3"]
 
@@ -20,6 +22,10 @@ def flow_table(
     rows += [("excluded", "", reason, count) for reason, count in exclusions.items()]
     columns = ["cohort", "landmark", "status", "origin", "reason", "subjects"]
     return pd.DataFrame([(role, landmark, *row) for row in rows], columns=columns)
+
+
+def notes_table(role: str, notes: Mapping[str, bool]) -> pd.DataFrame:
+    return pd.DataFrame([(role, *note) for note in notes.items()], columns=["cohort", "note", "weakens"])
 
 
 def transition_table(graph: StateGraph, counts: np.ndarray, landmark: float = np.nan) -> pd.DataFrame:
@@ -36,19 +42,37 @@ def window_transitions(cohort: Cohort) -> pd.DataFrame:
 
 def baseline_table(cohort: Cohort, variables: Sequence[str]) -> pd.DataFrame:
     rows = []
-    groups = {cohort.graph.states[origin]: members for origin, members in cohort.members.items()}
-    for origin, members in (groups | {"all": slice(None)} if groups else {}).items():
+    groups = {cohort.graph.states[origin]: members for origin, members in cohort.sizeable.items()}
+    hidden = len(cohort) - sum(members.stop - members.start for members in groups.values())
+    for origin, members in (groups | {"all": slice(None)}).items():
         for name in variables:
-            column = cohort.people[name].take(members)
-            known, size = column.values[~np.isnan(column.values)], len(column.values)
-            counts = {"missing": size - len(known)}
-            if column.levels is not None:
-                counts = dict(zip(column.levels, np.bincount(known.astype(int)), strict=False)) | counts
-            elif len(known):
-                rows.append(
-                    (cohort.landmark, origin, name, "", len(known), np.nan, *np.quantile(known, [0.5, 0.25, 0.75]))
-                )
-            rows += [
-                (cohort.landmark, origin, name, level, n, n / size, *[np.nan] * 3) for level, n in counts.items() if n
-            ]
+            for level, subjects, *figures in _summaries(cohort.people[name].take(members)):
+                # Everyone's counts, less the larger origins', would give away the levels of the few others.
+                telling = origin == "all" and level and 0 < hidden < SMALLEST_GROUP
+                if subjects >= SMALLEST_GROUP and not telling:
+                    rows.append((cohort.landmark, origin, name, level, subjects, *figures))
     return pd.DataFrame(rows, columns=BASELINE_COLUMNS)
+
+
+def _summaries(column: Column) -> Iterator[tuple]:
+    """Level, subjects, share and quartiles."""
+    known, size = column.values[~np.isnan(column.values)], len(column.values)
+    counts = {"missing": size - len(known)}
+    if column.levels is not None:
+        counts = dict(zip(column.levels, np.bincount(known.astype(int)), strict=False)) | counts
+    elif len(known):
+        yield "", len(known), np.nan, *np.quantile(known, [0.5, 0.25, 0.75])
+    yield from ((level, count, count / size, np.nan, np.nan, np.nan) for level, count in counts.items() if count)
+
+
+def training_range(column: Column) -> tuple[float, float] | None:
+    """Rounded outwards to two digits of its length, so that an end is nobody's own value. None for a factor."""
+    if column.levels is not None:
+        return None
+    known = column.values[~np.isnan(column.values)]
+    if len(known) < SMALLEST_GROUP:
+        return np.nan, np.nan
+    if not np.ptp(known):
+        return known[0], known[0]
+    step = 10 ** (np.floor(np.log10(np.ptp(known))) - 1)
+    return np.floor(known.min() / step) * step, np.ceil(known.max() / step) * step

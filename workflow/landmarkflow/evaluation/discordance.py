@@ -17,8 +17,8 @@ COLUMNS += [*(f"share_{kind}" for kind in KINDS), "p_first_exit", "p_occupation"
 def discordance(cohort: Cohort, censoring: CensoringModel, horizons: Horizons) -> pd.DataFrame:
     """Both events are known once the state at the horizon is, so its weights serve for all four kinds."""
     graph, rows = cohort.graph, []
-    follow_up = assess_follow_up(cohort, censoring, OCCUPATION, horizons)
-    for origin in cohort.members:
+    follow_up = assess_follow_up(cohort, OCCUPATION, horizons)
+    for origin in cohort.sizeable:
         occupation, first_exit = derive(graph, OCCUPATION, origin), derive(graph, FIRST_EXIT, origin)
         weights = censoring.weights(cohort, occupation, horizons) * follow_up.covers(origin, horizons)[:, None]
         for edge in graph.edges_from(origin):

@@ -8,6 +8,7 @@ import numpy as np
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.errors import UserError, first_few
 from landmarkflow.study import limits
+from landmarkflow.study.names import level_key
 from landmarkflow.study.schema import Validation
 
 # (repeat, fold, ...) leaves out those folds; the empty split is the whole cohort.
@@ -67,6 +68,8 @@ def _by_column(cohort: Cohort, name: str, forward: bool) -> Folds:
             f"validation.forward: the order of '{name}' ({first_few(levels)}) is unclear. "
             "Use numbers, or labels that start with a year."
         )
+    if levels:  # a file's own order of levels need not be that of time
+        values = np.argsort(np.argsort([level_key(level) for level in levels]))[values.astype(int)]
     groups, fold = np.unique(values, return_inverse=True)
     if len(groups) > limits.FOLDS:
         raise UserError(f"validation.by: '{name}' has {len(groups):,} values; the limit is {limits.FOLDS}. Group them.")

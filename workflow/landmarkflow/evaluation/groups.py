@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from landmarkflow.data.covariates import Column, People, recode
-
-SMALLEST_GROUP = 5  # smaller ones would be noise, and close to one person's data
+from landmarkflow.study.limits import SMALLEST_GROUP
 
 
 def _group(column: Column) -> tuple[np.ndarray, list[str]]:

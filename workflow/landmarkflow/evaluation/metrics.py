@@ -6,6 +6,7 @@ from math import erfc, sqrt
 
 import numpy as np
 
+LEVEL = 0.05
 Z95 = 1.959963984540054
 
 
@@ -111,6 +112,11 @@ def pool(parts: Sequence[tuple[Estimate, np.ndarray, Sequence[int]]], size: int,
         block[list(places)] += np.nan_to_num(share)[list(places), None] * estimate.influence
         blocks.append(block)
     return Estimate(value, np.hstack(blocks))
+
+
+def informative(error: float) -> float:
+    """A standard error of 0 says only that a few subjects happened to agree, so it gives no interval."""
+    return error if error > 1e-12 else np.nan
 
 
 def p_value(difference: float, error: float) -> float:

@@ -6,11 +6,10 @@ import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort
 from landmarkflow.models.base import NOBODY, Horizons, Support, curve_grid
-from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.censoring import POOR_FOLLOW_UP, CensoringModel, fit_censoring
 from landmarkflow.storable import storable
 from landmarkflow.study.targets import Process, derive
 
-POOR_FOLLOW_UP = 0.05  # a chance of still being followed
 LARGEST_POOR_SHARE = 0.2
 _ENOUGH_TO_JUDGE_AN_ORIGIN = 10  # subjects with poor follow-up
 
@@ -54,7 +53,8 @@ class Outcomes:
     landmark: float
     horizons: tuple[float, ...]
     labels: dict[int, np.ndarray]  # by origin: (horizon, subject), an outcome or UNKNOWN
-    weights: dict[int, np.ndarray]  # by origin: (horizon, subject), 0 where unknown
+    weights: dict[int, np.ndarray]  # by origin: (horizon, subject), 0 where unknown or beyond
+    beyond: dict[int, np.ndarray]  # by origin: (horizon, subject), who had too poor a chance of being followed
 
 
 def labels_at(cohort: Cohort, process: Process, horizons: Horizons) -> np.ndarray:
@@ -66,12 +66,13 @@ def observe(cohort: Cohort, censoring: CensoringModel, target: str, horizons: Ho
     processes = {origin: derive(cohort.graph, target, origin) for origin in cohort.members}
     labels = {origin: labels_at(cohort, process, horizons) for origin, process in processes.items()}
     weights = {origin: censoring.weights(cohort, process, horizons) for origin, process in processes.items()}
-    return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights)
+    beyond = {origin: censoring.beyond(cohort, origin, horizons) for origin in processes}
+    return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights, beyond)
 
 
-def assess_follow_up(
-    cohort: Cohort, censoring: CensoringModel, target: str, horizons: Horizons, population: str = ""
-) -> FollowUp:
+def assess_follow_up(cohort: Cohort, target: str, horizons: Horizons, population: str = "") -> FollowUp:
+    """Judged without predictors, so that it holds for every model alike."""
+    censoring = fit_censoring(cohort, "", cohort.inside(population).astype(float))
     grid = curve_grid(cohort.window, horizons)
     ticks = np.array([cohort.last_tick(horizon) for horizon in grid])
     poor, unabsorbed = {}, {}

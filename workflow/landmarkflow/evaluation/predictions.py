@@ -48,9 +48,7 @@ def fit_splits(
     return {
         split: fit_model(
             method,
-            Training(
-                cohort, folds.train(split).astype(float), target, tuple(horizons), censorings.get(split), not split
-            ),
+            Training(cohort, folds.train(split).astype(float), target, tuple(horizons), censorings.get(split)),
         )
         for split in splits
     }
@@ -113,6 +111,9 @@ def predict_external(
 ) -> Predictions:
     """A horizon must be within the follow-up of both cohorts."""
     known = fit.knows(cohort.people)
+    for design in fit.designs.values():
+        for name in set(design.variables) - set(design.indicators):
+            known &= ~np.isnan(cohort.people[name].values)
     found = predict_members(fit, cohort, known, target, horizons)
     values = {origin: _spread(p, known[cohort.members[origin]]) for origin, p in found.items()}
     estimand = replace(fit.estimand(target, horizons), population=cohort.population(cohort.inside(fit.basis.condition)))
@@ -120,7 +121,7 @@ def predict_external(
     for origin, horizon in support:
         if origin in values and (strangers := np.count_nonzero(~known[cohort.members[origin]])):
             support[origin, horizon] += Support(
-                cautions=(f"{strangers} not predicted, having a level that the study lacked",)
+                cautions=(f"{strangers} not predicted, having a blank or a level that the study lacked",)
             )
     return blank_unsupported(
         Predictions(estimand, {EXTERNAL: {o: p[None].copy() for o, p in values.items()}}, support), horizons

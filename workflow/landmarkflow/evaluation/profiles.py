@@ -6,22 +6,26 @@ import numpy as np
 
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.covariates import Column, People
+from landmarkflow.data.design import Design
 from landmarkflow.data.histories import run_ends
 from landmarkflow.errors import UserError, suggestion
-from landmarkflow.models.partial_likelihood import Spells, fit_cox
+from landmarkflow.evaluation.metrics import LEVEL, p_value
+from landmarkflow.models.cox_regression import CoxProblem
+from landmarkflow.models.ridge import UNSHRUNK, Regression
+from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.study import limits
 from landmarkflow.study.formula import HISTORY_VARIABLES
 from landmarkflow.study.names import FLAGS, find_level, fold, value_key
 
 # Each automatic profile is typical of a fifth of the cohort, so it is nobody's own data.
-_RISK_BANDS = {"low risk": (0.0, 0.2), "middle risk": (0.4, 0.6), "high risk": (0.8, 1.0)}
+_RISK_BANDS = {"low risk": 0.0, "middle risk": 0.5, "high risk": 1.0}
 
 Declared = Mapping[str, Mapping[str, str | None]]
 
 
 def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population: str = "") -> dict[int, People]:
     """By origin. Unless declared, `sojourn` and `previous_state` take the origin's typical values."""
-    if not len(cohort):
+    if len(cohort) < limits.SMALLEST_GROUP:
         return {}
     people = cohort.people
     usable = {
@@ -38,7 +42,8 @@ def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population
         ]
     profiles = {}
     for origin, rows in cohort.members.items():
-        history = {name: _typical(people.columns[name].take(rows)) for name in HISTORY_VARIABLES}
+        peers = rows if origin in cohort.sizeable else slice(None)
+        history = {name: _typical(people.columns[name].take(peers)) for name in HISTORY_VARIABLES}
         columns = {
             name: Column(np.array([(history | values).get(name, np.nan) for values in given]), column.levels)
             for name, column in usable.items()
@@ -71,7 +76,7 @@ def read_profile(name: str, values: Mapping[str, str | None], people: People) ->
 def _typical(column: Column) -> float:
     """The commonest level, or a median that is a value in the data (so never half-way between 0 and 1)."""
     known = column.values[~np.isnan(column.values)]
-    if not len(known):
+    if len(known) < limits.SMALLEST_GROUP:
         return np.nan
     if column.levels is not None:
         return float(np.bincount(known.astype(int)).argmax())
@@ -80,7 +85,9 @@ def _typical(column: Column) -> float:
 
 def _risk_bands(cohort: Cohort, formula: str, population: str) -> dict[str, np.ndarray]:
     """Risk is of absorption, or of any move if nobody is absorbed, from a Cox model stratified by origin."""
-    inside = cohort.inside(population) if cohort.inside(population).any() else np.ones(len(cohort), bool)
+    inside = cohort.inside(population)
+    if np.count_nonzero(inside) < limits.SMALLEST_GROUP:
+        inside = np.ones(len(cohort), bool)
     if not formula:
         return {"everyone": np.flatnonzero(inside)}
     paths, (design, x) = cohort.paths, cohort.design(formula)
@@ -90,12 +97,31 @@ def _risk_bands(cohort: Cohort, formula: str, population: str) -> dict[str, np.n
         last = paths.take(paths.firsts)
         event = last.destination >= 0
     offset = cohort.origin.astype(np.int64) * len(cohort.clock)
-    found = fit_cox(
-        Spells(last.subject, offset, offset + last.stop, event), inside.astype(float), x, design.blocks, "auto"
-    )
-    risk = found.regression.linear(x)[0] if found.regression else np.zeros(len(cohort))
-    ranked = np.flatnonzero(inside)[np.argsort(risk[inside].round(9), kind="stable")]
-    return {
-        name: ranked[int(low * len(ranked)) : int(np.ceil(high * len(ranked)))]
-        for name, (low, high) in _RISK_BANDS.items()
-    }
+    sets = RiskSets(Spells(last.subject, offset, offset + last.stop, event), inside.astype(float), grouped=True)
+    regression = CoxProblem(sets, x, design.blocks, UNSHRUNK).solve().regression
+    risk = _clear_slopes(regression, design) @ x[:, inside] if regression else np.zeros(np.count_nonzero(inside))
+    ranked = np.flatnonzero(inside)[np.argsort(risk.round(9), kind="stable")]
+    size = max(int(np.ceil(len(ranked) / 5)), limits.SMALLEST_GROUP)
+    starts = {name: int(place * (len(ranked) - size)) for name, place in _RISK_BANDS.items()}
+    return {name: ranked[start : start + size] for name, start in starts.items()}
+
+
+def _clear_slopes(regression: Regression, design: Design) -> np.ndarray:
+    """The slopes of the terms with a clear effect (Bonferroni), or else of the first term; 0 for the others.
+
+    A profile that followed the noise in many slopes would lie where the fit is most wrong, outside its interval.
+    """
+    slopes, clear = regression.slopes[:, 0], np.zeros(len(regression.slopes), bool)
+    if regression.errors is None:
+        return slopes
+    for block in design.blocks:
+        p_values = [
+            p_value(slopes[column] / regression.errors[column, 0], 1)
+            for column in block.columns
+            if column in regression.kept
+        ]
+        if min(p_values, default=1) < LEVEL / len(regression.kept):
+            clear[[*block.columns, *block.margins]] = True
+    if not clear.any():
+        clear[list(next((block.columns for block in design.blocks if slopes[list(block.columns)].any()), ()))] = True
+    return slopes * clear

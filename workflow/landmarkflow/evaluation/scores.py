@@ -7,14 +7,18 @@ from math import isnan
 import numpy as np
 import pandas as pd
 
+from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation import metrics
 from landmarkflow.evaluation.alignment import NOT_COMPARABLE
+from landmarkflow.evaluation.folds import Folds
+from landmarkflow.evaluation.headlines import Headline, judge
 from landmarkflow.evaluation.metrics import Z95, Estimate
 from landmarkflow.evaluation.outcomes import Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, HELD_OUT, ByOrigin, Predictions
-from landmarkflow.evaluation.verdicts import Headline, Masks, judge
+from landmarkflow.evaluation.verdicts import Evidence
 from landmarkflow.models.base import Row
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import derive
 
@@ -24,6 +28,10 @@ SCORE_COLUMNS = ["model", *_KEYS, "estimate", "lower", "upper", "subjects", "cov
 COMPARISON_COLUMNS = ["model_a", "model_b", *_KEYS, "difference", "lower", "upper", "verdict"]
 COMPARISON_COLUMNS += ["p_value", "p_holm", "alignment", "subjects", "covers"]
 _RANGES = {"brier": (0, np.inf), "scaled_brier": (-np.inf, 1), "auc": (0, 1)}
+# Of a standard error. In simulations, influence functions fell short by no more, whatever the share of noise.
+_LARGEST_WIDENING = 0.08
+
+Masks = dict[int, np.ndarray]  # subjects, by origin
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,9 @@ class Cell:
                 sums[self.graph.states[origin]] = np.array([noise, size])
             others = max((int(own.max()) for own in (self.fold or {}).values()), default=0)  # folds less one
             sums[ALL] = sum(sums.values(), np.zeros(2))
-            self._widening[a, b] = {name: 1 + min(others * x / y, 1) for name, (x, y) in sums.items() if y}
+            self._widening[a, b] = {
+                name: 1 + min(others * x / y, _LARGEST_WIDENING) for name, (x, y) in sums.items() if y
+            }
         return self._widening[a, b]
 
     def _gap(self, a: str, b: str, origin: int, evaluation: str) -> np.ndarray:
@@ -135,17 +145,53 @@ def _rows(
             # An origin where the outcome is never or always seen has no AUC, so is not covered.
             parts = [part for part in origins if metric != "auc" or part.defines(outcome)]
             keys = {"origin": origin, "outcome": outcome, "subjects": sum(part.subjects for part in parts)}
-            yield keys | {"covers": ", ".join(part.covers for part in parts)}, value, error
+            if sum(part.subjects for part in parts) >= SMALLEST_GROUP:
+                yield keys | {"covers": ", ".join(part.covers for part in parts)}, value, error
+
+
+class _OverHorizons:
+    """Gathers a pair's headline."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self.cells: dict[float, tuple[float, float]] = {}  # the difference and the reference's score, by horizon
+        self.influence, self.times_scored = np.zeros(len(cohort)), np.zeros(len(cohort), int)
+
+    def add(self, cell: Cell, a: str, b: str) -> None:
+        masks = cell.shared("brier", a, b)
+        if sum(mask.sum() for mask in masks.values()) < SMALLEST_GROUP:
+            return
+        difference = cell.score(a, "brier", masks)[ALL].estimate - cell.score(b, "brier", masks)[ALL].estimate
+        reference = cell.score(REFERENCE, "brier", cell.shared("brier", a, b, REFERENCE)).get(ALL)
+        yardstick = reference.estimate.value[-1] if reference else np.nan
+        self.cells[cell.outcomes.horizons[cell.at]] = difference.value[-1], yardstick
+        who = np.concatenate([self.cohort.members[o].start + np.flatnonzero(mask) for o, mask in masks.items()])
+        self.influence[who] += difference.influence[-1] * cell.widening(a, b).get(ALL, 1.0)
+        self.times_scored[who] += 1
+
+    def headline(self) -> Headline | None:
+        if not self.cells:
+            return None
+        scored, (difference, reference) = self.times_scored > 0, np.mean(list(self.cells.values()), axis=0).tolist()
+        subjects = self.cohort.keys[scored], self.influence[scored] / len(self.cells)
+        return Headline(
+            self.cohort.landmark, tuple(self.cells), difference, reference, int(self.times_scored.sum()), *subjects
+        )
+
+    def row(self, a: str, b: str, headline: Headline) -> Row:
+        origins = (self.cohort.graph.states[origin] for origin in np.unique(self.cohort.origin[self.times_scored > 0]))
+        row = judge(a, b, "brier", headline.difference, float(np.linalg.norm(headline.influence)))
+        return row | {"subjects": len(headline.keys), "covers": ", ".join(origins)}
 
 
 def score_landmark(
-    graph: StateGraph,
+    cohort: Cohort,
     predictions: Mapping[str, Predictions],
     outcomes: Outcomes,
-    fold: ByOrigin,
+    folds: Folds,
     pairs: Mapping[tuple[str, str], str],
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The `scores` and `comparison` rows. `fold` is (repeat, subject) and `pairs` gives each pair's alignment."""
+) -> tuple[pd.DataFrame, pd.DataFrame, Evidence]:
+    """The `scores` and `comparison` rows, and what the verdicts need. `pairs` gives each pair's alignment."""
     for name, own in predictions.items():
         if own.values and (own.estimand.target, own.estimand.landmark) != (outcomes.target, outcomes.landmark):
             raise ValueError(
@@ -154,28 +200,34 @@ def score_landmark(
             )
     scores: list[Row] = []
     comparison: list[Row] = []
+    evidence = {}
+    fold = {origin: folds.fold[:, rows] for origin, rows in cohort.members.items()}
     for evaluation in dict.fromkeys(e for own in predictions.values() for e in own.values):
         names = [name for name, own in predictions.items() if evaluation in own.values]
         comparable = [pair for pair, status in pairs.items() if status != NOT_COMPARABLE and set(pair) <= set(names)]
-        headlines = {pair: Headline(outcomes) for pair in comparable}
+        headlines = {pair: _OverHorizons(cohort) for pair in comparable if evaluation != APPARENT}
         keys: Row = {"evaluation": evaluation, "target": outcomes.target, "landmark": outcomes.landmark}
         for at, horizon in enumerate(outcomes.horizons):
-            cell = Cell(graph, outcomes, at, predictions, evaluation, fold)
+            cell = Cell(cohort.graph, outcomes, at, predictions, evaluation, fold)
             for metric in _RANGES:
                 cell_keys = keys | {"horizon": horizon, "metric": metric}
                 scores += (cell_keys | row for name in names for row in _score_rows(cell, name, metric))
                 for a, b in comparable:
                     pair_keys = cell_keys | {"model_a": a, "model_b": b, "alignment": pairs[a, b]}
-                    comparison += (pair_keys | row for row in _pair_rows(cell, a, b, metric, headlines[a, b]))
-        if evaluation != APPARENT:
-            keys |= {"origin": ALL, "outcome": ALL, "metric": "brier", "horizon": np.nan}
-            for (a, b), status in pairs.items():
-                found = headlines[a, b].row(a, b, graph) if (a, b) in headlines else {}
-                if found or status == NOT_COMPARABLE:
-                    comparison.append(
-                        keys | {"model_a": a, "model_b": b, "alignment": status, "verdict": status} | found
-                    )
-    return pd.DataFrame(scores, columns=SCORE_COLUMNS), pd.DataFrame(comparison, columns=COMPARISON_COLUMNS)
+                    comparison += (pair_keys | row for row in _pair_rows(cell, a, b, metric))
+            for pair, gathered in headlines.items():
+                gathered.add(cell, *pair)
+        keys |= {"origin": ALL, "outcome": ALL, "metric": "brier", "horizon": np.nan}
+        for (a, b), status in pairs.items() if evaluation != APPARENT else ():
+            headline = headlines[a, b].headline() if (a, b) in headlines else None
+            row = keys | {"model_a": a, "model_b": b, "alignment": status}
+            if headline:
+                comparison.append(row | headlines[a, b].row(a, b, headline))
+            elif status == NOT_COMPARABLE:
+                comparison.append(row | {"verdict": status})
+            if (a, b) in headlines or status == NOT_COMPARABLE:
+                evidence[evaluation, a, b] = status, headline
+    return pd.DataFrame(scores, columns=SCORE_COLUMNS), pd.DataFrame(comparison, columns=COMPARISON_COLUMNS), evidence
 
 
 def _score_rows(cell: Cell, model: str, metric: str) -> Iterator[Row]:
@@ -183,17 +235,16 @@ def _score_rows(cell: Cell, model: str, metric: str) -> Iterator[Row]:
     for origin, own in scored.items():
         factor = cell.widening(model, REFERENCE).get(origin, 1.0) if metric == "scaled_brier" else 1.0
         for keys, value, error in _rows(scored, origin, metric, own.estimate, factor):
-            bounds = {"lower": max(value - Z95 * error, low), "upper": min(value + Z95 * error, high)}
+            reach = Z95 * metrics.informative(error)
+            bounds = {"lower": max(value - reach, low), "upper": min(value + reach, high)}
             yield keys | {"model": model, "estimate": value} | bounds
 
 
-def _pair_rows(cell: Cell, a: str, b: str, metric: str, headline: Headline) -> Iterator[Row]:
+def _pair_rows(cell: Cell, a: str, b: str, metric: str) -> Iterator[Row]:
     masks = cell.shared(metric, a, b)
     first, second = cell.score(a, metric, masks), cell.score(b, metric, masks)
     for origin in first:
         difference = first[origin].estimate - second[origin].estimate
         factor = cell.widening(a, b).get(origin, 1.0)
-        if metric == "brier" and origin == ALL:
-            headline.add(difference, factor, masks)
         for keys, value, error in _rows(first, origin, metric, difference, factor):
             yield keys | judge(a, b, metric, value, error)

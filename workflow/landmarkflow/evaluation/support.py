@@ -1,6 +1,6 @@
 """Tables on how much the data can bear: support per cell, the weights' balance, and conservation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,11 @@ from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.groups import Groups
 from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, Predictions
+from landmarkflow.models.base import Support
+from landmarkflow.models.censoring import POOR_FOLLOW_UP
 from landmarkflow.study.conservation import RANGE_TOLERANCE, SUM_TOLERANCE, largest_fall
+from landmarkflow.study.limits import SMALLEST_GROUP
+from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import derive
 
 SUPPORT_COLUMNS = [
@@ -24,10 +28,12 @@ SUPPORT_COLUMNS = [
     "subjects",
     "known",
 ]
-SUPPORT_COLUMNS += ["events_per_parameter", "effective_size", "largest_weight", "poor_follow_up"]
+SUPPORT_COLUMNS += ["events_per_parameter", "effective_size", "largest_weight", "poor_follow_up", "left_out"]
 BALANCE_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group", "subjects", "mean_weight", "status"]
+LEFT_OUT_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group", "subjects", "left_out"]
 CHECK_COLUMNS = ["model", "evaluation", "target", "landmark", "check", "value", "status"]
 _BALANCED_WITHIN = 0.2
+_EXTRAPOLATED = "extrapolated and not scored for {:,} with under a {:.0%} chance of being followed this long"
 
 
 def support_table(
@@ -39,43 +45,65 @@ def support_table(
         values = own.values.get(APPARENT, next(iter(own.values.values()), {}))
         for (origin, horizon), support in own.support.items():
             at = outcomes.horizons.index(horizon)
-            figures: tuple[object, ...] = (0, 0, np.nan, np.nan, np.nan, np.nan)
+            figures: tuple[object, ...] = (0, 0, np.nan, np.nan, np.nan, np.nan, 0)
             if origin in cohort.members:
-                weights = outcomes.weights[origin][at]
+                weights, beyond = outcomes.weights[origin][at], outcomes.beyond[origin][at]
                 if origin in values and (predicted := ~np.isnan(values[origin][0, at, 0])).any():
-                    weights = weights[predicted]
+                    weights, beyond = weights[predicted], beyond[predicted]
+                if beyond.any() and model != REFERENCE:
+                    support += Support(cautions=(_EXTRAPOLATED.format(beyond.sum(), POOR_FOLLOW_UP),))
                 ratio = support.events_per_parameter if np.isfinite(support.events_per_parameter) else np.nan
                 effective = weights.sum() ** 2 / (weights @ weights or 1)
-                figures = (
-                    len(weights),
-                    np.count_nonzero(weights),
-                    ratio,
-                    effective,
-                    weights.max(),
-                    follow_up.share(horizon, origin),
-                )
+                poor = max(follow_up.share(horizon, origin), beyond.mean())
+                summaries = (ratio, effective, weights.max(), poor) if len(weights) >= SMALLEST_GROUP else [np.nan] * 4
+                figures = (len(weights), np.count_nonzero(weights), *summaries, beyond.sum())
             keys = (model, role, outcomes.target, cohort.landmark, cohort.graph.states[origin], horizon)
             rows.append((*keys, support.status, support.reason, *figures))
     return pd.DataFrame(rows, columns=SUPPORT_COLUMNS)
+
+
+def _by_horizon(
+    cohort: Cohort, outcomes: Outcomes, follow_up: FollowUp
+) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+    """Each horizon within follow-up, with everyone's weight and whether they are left out."""
+    for at, horizon in enumerate(outcomes.horizons):
+        if any(follow_up.covers(origin, [horizon])[0] for origin in cohort.members):
+            weights = np.concatenate([own[at] for own in outcomes.weights.values()])
+            yield horizon, weights, np.concatenate([own[at] for own in outcomes.beyond.values()])
+
+
+def _groups(cohort: Cohort, variables: Sequence[str]) -> Groups:
+    groups = Groups(cohort.people, variables)
+    groups.coded["origin"] = (cohort.origin.astype(np.intp), list(cohort.graph.states))
+    groups.coded["all"] = (np.zeros(len(cohort), np.intp), ["all"])
+    return groups
 
 
 def balance_table(
     cohort: Cohort, role: str, outcomes: Outcomes, follow_up: FollowUp, variables: Sequence[str]
 ) -> pd.DataFrame:
     """Right weights average 1 in every group. A group is flagged when far from 1, by more than chance."""
-    rows = []
-    groups = Groups(cohort.people, variables)
-    groups.coded["origin"] = (cohort.origin.astype(np.intp), list(cohort.graph.states))
-    groups.coded["all"] = (np.zeros(len(cohort), np.intp), ["all"])
-    for at, horizon in enumerate(outcomes.horizons):
-        if not any(follow_up.covers(origin, [horizon])[0] for origin in cohort.members):
-            continue
-        weights = np.concatenate([own[at] for own in outcomes.weights.values()])
-        for variable, group, size, (mean, square) in groups.means(np.array([weights, weights**2])):
+    rows, groups = [], _groups(cohort, variables)
+    for horizon, weights, beyond in _by_horizon(cohort, outcomes, follow_up):
+        weights = weights[~beyond]
+        for variable, group, size, (mean, square) in groups.means(np.array([weights, weights**2]), ~beyond):
             error = np.sqrt(max(square - mean**2, weights.var()) / size)
             status = "unbalanced" if abs(mean - 1) > max(_BALANCED_WITHIN, 3 * error) else "ok"
             rows.append((role, outcomes.target, cohort.landmark, horizon, variable, group, size, mean, status))
     return pd.DataFrame(rows, columns=BALANCE_COLUMNS)
+
+
+def left_out_table(
+    cohort: Cohort, role: str, outcomes: Outcomes, follow_up: FollowUp, variables: Sequence[str]
+) -> pd.DataFrame:
+    """Who had too poor a chance of being followed, at the horizons where anyone did."""
+    rows = []
+    for horizon, _, beyond in _by_horizon(cohort, outcomes, follow_up):
+        if beyond.any():
+            keys = (role, outcomes.target, cohort.landmark, horizon)
+            for variable, group, size, (share,) in _groups(cohort, variables).means(beyond[None]):
+                rows.append((*keys, variable, group, size, round(size * share)))
+    return pd.DataFrame(rows, columns=LEFT_OUT_COLUMNS)
 
 
 def conservation_table(cohort: Cohort, predictions: Mapping[str, Predictions], target: str) -> pd.DataFrame:

@@ -1,24 +1,27 @@
 """Each profile's predictions over the horizon, with bootstrap intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.expressions import satisfies
-from landmarkflow.evaluation.bootstrap import percentile_interval
 from landmarkflow.evaluation.outcomes import FollowUp
+from landmarkflow.evaluation.risk_intervals import Spread
 from landmarkflow.models.base import Fit, Horizons
+from landmarkflow.models.censoring import Reach
 from landmarkflow.models.saved import mix
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_vectors
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.targets import derive
+from landmarkflow.study.limits import SMALLEST_GROUP
+from landmarkflow.study.targets import Process, derive
 
 _KEYS = ["target", "landmark", "origin", "horizon", "outcome"]
-_SPREAD = ["lower", "upper", "replicates", "failed"]
+_SPREAD = ["lower", "upper", "replicates", "failed", "extrapolated"]
 COLUMNS = {
     "trajectories": ["profile", "model", *_KEYS, "probability", *_SPREAD],
     "expected_time": ["profile", "model", *_KEYS, "time", *_SPREAD],
@@ -31,12 +34,13 @@ MATRIX_COLUMNS = ["profile", "model", "target", "landmark", "origin", "start", "
 @dataclass(frozen=True)
 class Traces:
     horizons: tuple[float, ...]
-    # By origin: (fit, probability or expected time, horizon, outcome, profile). The full data's fit is first.
+    # By origin: (fit, probability or expected time, horizon, outcome, profile). The fits are as `Spread` takes them.
     values: dict[int, np.ndarray]
+    informants: dict[int, int]
 
     def at(self, horizons: Horizons) -> "Traces":
         chosen = [self.horizons.index(horizon) for horizon in horizons]
-        return Traces(tuple(horizons), {origin: values[:, :, chosen] for origin, values in self.values.items()})
+        return Traces(tuple(horizons), {o: values[:, :, chosen] for o, values in self.values.items()}, self.informants)
 
     def within(self, follow_up: FollowUp, declared: Horizons) -> "Traces":
         """A curve ends where follow-up first fails, though a declared horizon is judged on its own."""
@@ -44,8 +48,16 @@ class Traces:
         for origin, own in self.values.items():
             covered = follow_up.covers(origin, self.horizons)
             shown = np.logical_and.accumulate(covered) | (covered & np.isin(self.horizons, declared))
+            shown &= self.informants[origin] >= SMALLEST_GROUP
             values[origin] = np.where(shown[:, None, None], own, np.nan)
-        return Traces(self.horizons, values)
+        return replace(self, values=values)
+
+    def spread(self, process: Process, expected_time: bool = False) -> Spread:
+        """Shaped (profile, horizon, outcome). An expected time is given as a share of its horizon."""
+        values, horizons = self.values[process.origin][:, int(expected_time)], np.array(self.horizons)[:, None]
+        uncertain = (horizons > 0) & np.isin(np.arange(len(process.outcomes)), process.possible_outcomes)
+        shares = values.transpose(0, 3, 1, 2) / (horizons if expected_time else 1)
+        return Spread.of(shares, self.informants[process.origin], uncertain)
 
 
 def _predictable(fit: Fit, people: People) -> np.ndarray:
@@ -63,11 +75,11 @@ def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: str, decl
     for index, fit in enumerate(fits):
         for process, found in fit.trace(groups, horizons).items():
             values[process.origin][index][..., able[process.origin]] = found
-    return Traces(horizons, values)
+    return Traces(horizons, values, {origin: fits[0].informants(origin) for origin in values})
 
 
 def join(shards: Sequence[Traces]) -> Traces:
-    return Traces(shards[0].horizons, {o: np.concatenate([s.values[o] for s in shards]) for o in shards[0].values})
+    return replace(shards[0], values={o: np.concatenate([s.values[o] for s in shards]) for o in shards[0].values})
 
 
 def _common(traces: Sequence[Traces]) -> list[float]:
@@ -78,7 +90,8 @@ def blend_traces(traces: Mapping[str, Traces], weights: Mapping[str, float]) -> 
     horizons = _common([traces[name] for name in weights])
     members = {name: traces[name].at(horizons).values for name in weights}
     origins = next(iter(members.values()))
-    return Traces(tuple(horizons), {o: mix({name: own[o] for name, own in members.items()}, weights) for o in origins})
+    values = {o: mix({name: own[o] for name, own in members.items()}, weights) for o in origins}
+    return Traces(tuple(horizons), values, {o: min(traces[name].informants[o] for name in weights) for o in origins})
 
 
 def trajectory_tables(
@@ -89,37 +102,40 @@ def trajectory_tables(
     target: str,
     landmark: float,
     declared: Horizons,
+    reach: Reach,
 ) -> dict[str, pd.DataFrame]:
-    def frames(own: Traces, quantity: int, column: str, **names: str) -> Iterator[pd.DataFrame]:
-        for origin, values in own.values.items():
-            draws = values[:, quantity].transpose(0, 3, 1, 2)  # (fit, profile, horizon, outcome)
-            kept = ~np.isnan(draws[0])
-            profile, horizon, outcome = np.nonzero(kept)
-            lower, upper, failed = percentile_interval(draws[1:, kept])
-            yield pd.DataFrame(
-                {
-                    "profile": profiles[origin].ids[profile],
-                    **names,
-                    "target": target,
-                    "landmark": landmark,
-                    "origin": graph.states[origin],
-                    "horizon": np.array(own.horizons)[horizon],
-                    "outcome": np.array(derive(graph, target, origin).outcomes)[outcome],
-                    column: draws[0][kept],
-                    "lower": lower,
-                    "upper": upper,
-                    "replicates": len(draws) - 1,
-                    "failed": failed,
-                }
-            )
+    def frame(spread: Spread, process: Process, horizons: Horizons, column: str, **names: str) -> pd.DataFrame:
+        people, kept = profiles[process.origin], ~np.isnan(spread.estimate)
+        profile, at, outcome = np.nonzero(kept)
+        horizon, (lower, upper) = np.array(horizons)[at], spread.bounds
+        unit = horizon if column == "time" else 1
+        return pd.DataFrame(
+            {
+                "profile": people.ids[profile],
+                **names,
+                "target": target,
+                "landmark": landmark,
+                "origin": graph.states[process.origin],
+                "horizon": horizon,
+                "outcome": np.array(process.outcomes)[outcome],
+                column: spread.estimate[kept] * unit,
+                "lower": lower[kept] * unit,
+                "upper": upper[kept] * unit,
+                "replicates": len(spread.deviations),
+                "failed": spread.failed[kept],
+                "extrapolated": reach.beyond(people, horizons)[at, profile],
+            }
+        )
 
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
-    for model, own in traces.items():
-        tables["trajectories"] += frames(own, 0, "probability", model=model)
-        tables["expected_time"] += frames(own.at(declared), 1, "time", model=model)
-    for a, b in pairs:
-        difference = blend_traces(traces, {a: 1, b: -1}).at(declared)
-        tables["trajectory_differences"] += frames(difference, 0, "difference", model_a=a, model_b=b)
+    processes = [derive(graph, target, origin) for origin in profiles]
+    for (model, own), process in product(traces.items(), processes):
+        tables["trajectories"].append(frame(own.spread(process), process, own.horizons, "probability", model=model))
+        spent = own.at(declared).spread(process, expected_time=True)
+        tables["expected_time"].append(frame(spent, process, declared, "time", model=model))
+    for (a, b), process in product(pairs, processes):
+        gap = traces[a].at(declared).spread(process) - traces[b].at(declared).spread(process)
+        tables["trajectory_differences"].append(frame(gap, process, declared, "difference", model_a=a, model_b=b))
     return {name: pd.concat(found) if found else pd.DataFrame(columns=COLUMNS[name]) for name, found in tables.items()}
 
 
@@ -132,7 +148,7 @@ def matrix_table(
 ) -> pd.DataFrame:
     rows = []
     for model, fit in fits.items():
-        for origin in set(profiles) & set(fit.basis.origins):
+        for origin in set(profiles) & set(fit.shareable().basis.origins):
             process = derive(fit.basis.graph, target, origin)
             people, states = profiles[origin].take(_predictable(fit, profiles[origin])), process.graph.states
             horizons = np.array(declared)[
@@ -142,6 +158,8 @@ def matrix_table(
                 continue
             for start, stop, state, chances in fit.matrices(people, process, horizons):
                 check_vectors(chances, 0)
+                if fit.basis.few_in(state):
+                    continue
                 keys = (model, target, fit.basis.landmark, states[origin], start, stop, states[state])
                 rows += [(people.ids[person], *keys, states[to], p) for (to, person), p in np.ndenumerate(chances)]
     return pd.DataFrame(rows, columns=MATRIX_COLUMNS).dropna()

@@ -1,68 +1,107 @@
-"""From a paired difference to a verdict in words."""
+"""One test for each pair of models over all landmarks and horizons, and the model to use."""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from landmarkflow.evaluation import metrics
-from landmarkflow.evaluation.metrics import Z95, Estimate
-from landmarkflow.evaluation.outcomes import Outcomes
+from landmarkflow.evaluation.alignment import NOT_COMPARABLE, worst
+from landmarkflow.evaluation.headlines import CANNOT_TELL, Headline, adjust, judge
+from landmarkflow.evaluation.predictions import HELD_OUT
 from landmarkflow.models.base import Row
-from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.names import number_text
 
-CANNOT_TELL = "the data cannot tell"
-LEVEL = 0.05
+COLUMNS = ["evaluation", "target", "model_a", "model_b", "difference", "lower", "upper", "p_value", "verdict"]
+COLUMNS += ["family", "p_holm", "alignment", "lower_share", "upper_share", "subjects", "outcomes", "scored"]
+PRIMARY = "primary"
+_ENOUGH_COVERAGE = 0.9  # of the most outcomes that any model was scored on
 
-Masks = dict[int, np.ndarray]  # subjects, by origin
+Pair = tuple[str, str]
+# One landmark's findings by evaluation and pair: their alignment, and their headline if anyone was scored.
+Evidence = Mapping[tuple[str, str, str], tuple[str, Headline | None]]
 
 
-def judge(a: str, b: str, metric: str, value: float, error: float) -> Row:
-    p_value = metrics.p_value(value, error)
-    return {
-        "difference": value,
-        "lower": value - Z95 * error,
-        "upper": value + Z95 * error,
-        "p_value": p_value,
-        "verdict": verdict(a, b, value if metric == "brier" else -value, p_value),
+def pool(a: str, b: str, headlines: Sequence[Headline]) -> Row:
+    """Landmarks count by their scored outcomes. They share subjects, so each one's influence is summed first."""
+    shares = np.array([own.outcomes for own in headlines]) / sum(own.outcomes for own in headlines)
+    subject, distinct = pd.factorize(np.concatenate([own.keys for own in headlines]))
+    parts = [share * own.influence for share, own in zip(shares, headlines, strict=True)]
+    error = float(np.linalg.norm(np.bincount(subject, np.concatenate(parts))))
+    row = judge(a, b, "brier", float(shares @ [own.difference for own in headlines]), error)
+    reference = shares @ [own.reference for own in headlines] or np.nan
+    scored = (f"{number_text(own.landmark)} + {', '.join(map(number_text, own.horizons))}" for own in headlines)
+    return row | {
+        "lower_share": row["lower"] / reference,
+        "upper_share": row["upper"] / reference,
+        "subjects": len(distinct),
+        "outcomes": sum(own.outcomes for own in headlines),
+        "scored": "; ".join(scored),
     }
 
 
-def verdict(a: str, b: str, excess_loss: float, p_value: float) -> str:
-    return f"{a if excess_loss < 0 else b} is better" if p_value < LEVEL else CANNOT_TELL
+def primary_pair(methods: Mapping[str, str], comparable: Iterable[Pair]) -> Pair | None:
+    """The first direct model with the first transition model; failing that, the first pair of the next best kind."""
+
+    def rank(pair: Pair) -> tuple[bool, bool, bool]:
+        kinds = {methods[name] for name in pair}
+        across_routes = "multinomial" in kinds and bool(kinds & {"cox", "intervals"})
+        return "blend" in kinds, REFERENCE in kinds, not across_routes
+
+    return min(comparable, key=rank, default=None)
 
 
-class Headline:
-    """A pair's Brier difference over all origins and outcomes, averaged over horizons within subject."""
-
-    def __init__(self, outcomes: Outcomes) -> None:
-        self.differences: list[float] = []
-        self.influence = {origin: np.zeros(labels.shape[1]) for origin, labels in outcomes.labels.items()}
-        self.counted = {origin: np.zeros(labels.shape[1], bool) for origin, labels in outcomes.labels.items()}
-
-    def add(self, difference: Estimate, factor: float, masks: Masks) -> None:
-        self.differences.append(float(difference.value[-1]))
-        parts = np.split(difference.influence[-1] * factor, np.cumsum([mask.sum() for mask in masks.values()]))
-        for (origin, mask), part in zip(masks.items(), parts, strict=False):
-            self.influence[origin][mask] += part
-            self.counted[origin] |= mask
-
-    def row(self, a: str, b: str, graph: StateGraph) -> Row:
-        if not self.differences:
-            return {}
-        error = float(np.sqrt(sum(own @ own for own in self.influence.values()))) / len(self.differences)
-        return judge(a, b, "brier", float(np.mean(self.differences)), error) | {
-            "subjects": sum(int(own.sum()) for own in self.counted.values()),
-            "covers": ", ".join(graph.states[origin] for origin, own in self.counted.items() if own.any()),
-        }
+def _family(pair: Pair, methods: Mapping[str, str]) -> str:
+    kinds = {methods[name] for name in pair}
+    return "reference" if REFERENCE in kinds else "blends" if "blend" in kinds else "routes"
 
 
-def adjust_headlines(comparison: pd.DataFrame) -> pd.DataFrame:
-    """Holm's adjustment over all of a study's headline rows, within each evaluation."""
-    comparison = comparison.astype({"p_holm": float})
-    tested = comparison[comparison["horizon"].isna() & comparison["p_value"].notna()]
-    for _, rows in tested.groupby("evaluation"):
-        adjusted = metrics.holm(rows["p_value"].to_numpy(float))
-        comparison.loc[rows.index, "p_holm"] = adjusted
-        comparison.loc[rows.index, "verdict"] = list(
-            map(verdict, rows["model_a"], rows["model_b"], rows["difference"], adjusted)
-        )
-    return comparison
+def verdict_table(target: str, landmarks: Sequence[Evidence], methods: Mapping[str, str]) -> pd.DataFrame:
+    """`methods` gives each model's. The primary pair is tested alone, and each other family with Holm's adjustment."""
+    rows: dict[str, dict[Pair, Row]] = {}
+    for evaluation, a, b in dict.fromkeys(key for evidence in landmarks for key in evidence):
+        found = [evidence[evaluation, a, b] for evidence in landmarks if (evaluation, a, b) in evidence]
+        row: Row = {"evaluation": evaluation, "target": target, "model_a": a, "model_b": b}
+        row |= {"family": _family((a, b), methods), "alignment": worst(status for status, _ in found)}
+        row["verdict"] = NOT_COMPARABLE if row["alignment"] == NOT_COMPARABLE else CANNOT_TELL
+        if headlines := [headline for _, headline in found if headline]:
+            row |= pool(a, b, headlines) | {"alignment": worst(status for status, headline in found if headline)}
+        rows.setdefault(evaluation, {})[a, b] = row
+    for by_pair in rows.values():
+        comparable = [pair for pair, row in by_pair.items() if row["verdict"] != NOT_COMPARABLE]
+        if pair := primary_pair(methods, comparable):
+            by_pair[pair]["family"] = PRIMARY
+    table = pd.DataFrame([row for by_pair in rows.values() for row in by_pair.values()], columns=COLUMNS)
+    return adjust(table, table["difference"].notna(), ["evaluation", "family"])
+
+
+def recommend(verdicts: pd.DataFrame, models: Sequence[str]) -> tuple[str, str]:
+    """For one target: the model that no other beats by much, and why. The order of declaration plays no part."""
+    tested = verdicts[(verdicts["evaluation"] == HELD_OUT) & verdicts["difference"].notna()]
+    if tested.empty:
+        if fitted := sorted(set(models) - {REFERENCE}):
+            return fitted[0], "No two models could be compared on held-out people, so this choice is untested."
+        return REFERENCE, "It is the only model fitted to this study."
+    swapped = tested.rename(columns={"model_a": "model_b", "model_b": "model_a"})
+    pairs = pd.concat([tested, swapped.assign(difference=-tested["difference"])], ignore_index=True)
+    coverage = pairs.groupby("model_a")["outcomes"].max()
+    able = coverage.index[coverage >= _ENOUGH_COVERAGE * coverage.max()]
+    pairs = pairs[pairs["model_a"].isin(able) & pairs["model_b"].isin(able)]
+    # The least shortfall against any rival. Equal ones go to the reference, as the simplest, and then by name.
+    shortfall = pairs.groupby("model_a")["difference"].max().round(12)
+    best = min(shortfall.index, key=lambda name: (shortfall[name], name != REFERENCE, name))
+    rivals = pairs[pairs["model_a"] == best].set_index("model_b")["verdict"].sort_index()
+    beaten = rivals == f"{best} is better"
+
+    sentences = [
+        "No model with predictors has a lower held-out Brier score."
+        if best == REFERENCE
+        else "It has the lowest held-out Brier score over all landmarks and horizons."
+    ]
+    if beaten.any():
+        sentences.append(f"It is clearly better than {', '.join(rivals.index[beaten])}.")
+    if not beaten.all():
+        sentences.append(f"The data cannot tell it from {', '.join(rivals.index[~beaten])}.")
+    if others := sorted(set(models) - {best, *rivals.index}):
+        sentences.append(f"Not considered, for covering other people or fewer outcomes: {', '.join(others)}.")
+    return best, " ".join(sentences)

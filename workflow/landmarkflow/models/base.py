@@ -1,8 +1,8 @@
 """What every fitted model offers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_predictions
 from landmarkflow.study.estimand import Estimand, Population
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import Process
 
 OK, WEAK, NOT_ESTIMABLE = "ok", "weak", "not_estimable"
@@ -65,7 +66,6 @@ class Training:
     target: str
     horizons: tuple[float, ...]
     censoring: CensoringModel | None = None  # fitted with the same weights
-    with_errors: bool = False
     condition: str = ""  # the population outside which `weights` are 0
 
     @property
@@ -85,6 +85,7 @@ class Training:
             cohort.population(self.weights > 0),
             tuple(sorted(set(information))),
             tuple(sorted(set(censoring))),
+            {state: int(np.count_nonzero(self.weights[who])) for state, who in cohort.visitors.items()},
         )
 
 
@@ -101,6 +102,14 @@ class Basis:
     population: Population
     information: tuple[str, ...]
     censoring: tuple[str, ...]
+    visitors: dict[int, int] = field(default_factory=dict)  # how many subjects had a stay in each state
+
+    def few_in(self, state: int) -> bool:
+        return self.visitors.get(state, 0) < SMALLEST_GROUP
+
+    def secluded(self, state: int) -> bool:
+        """Only a few were ever in it, all from the landmark. So nobody else's prediction needs their stays."""
+        return self.few_in(state) and self.visitors.get(state, 0) == self.origins.get(state, 0)
 
 
 def curve_grid(window: float, horizons: Horizons) -> tuple[float, ...]:
@@ -113,7 +122,7 @@ def curve_grid(window: float, horizons: Horizons) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Fit:
-    """A new method supplies `_predict` and `_support`, and is listed in `fitting`."""
+    """A new method supplies `_predict`, `_support` and `_without_few`, and is listed in `fitting`."""
 
     one_curve: ClassVar[bool] = True  # all horizons come from one process
 
@@ -145,6 +154,15 @@ class Fit:
         """Who has no level that the cohort lacked."""
         return np.all([np.ones(len(people), bool), *(design.knows(people) for design in self.designs.values())], axis=0)
 
+    def informants(self, origin: int) -> int:
+        """How many subjects' outcomes the predictions from an origin rest on."""
+        return self.basis.origins.get(origin, 0)
+
+    def shareable(self) -> Self:
+        """Without the origins whose predictions would tell of a few people's outcomes."""
+        origins = {o: size for o, size in self.basis.origins.items() if self.informants(o) >= SMALLEST_GROUP}
+        return replace(self._without_few(), basis=replace(self.basis, origins=origins))
+
     def curve_horizons(self, declared: Horizons) -> tuple[float, ...]:
         return curve_grid(self.basis.window, declared) if self.one_curve else tuple(declared)
 
@@ -173,6 +191,9 @@ class Fit:
     def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
         """Rows of the transition matrices whose product gives the predictions, if the model has any."""
         return iter(())
+
+    def _without_few(self) -> Self:
+        raise NotImplementedError
 
     def _target(self, asked: str) -> str:
         return asked
@@ -215,10 +236,13 @@ def blank(people: People, process: Process, horizons: Horizons) -> np.ndarray:
 
 
 def slope_rows(design: Design, regression: Regression, equation: int) -> Iterator[Row]:
-    for column, term in enumerate(design.names):
+    for column, (term, against) in enumerate(zip(design.names, design.against, strict=True)):
         kept = column in regression.kept
         yield {
             "term": term,
+            "against": against,
+            "reduced": regression.reduced,
+            "aliased": column in regression.aliased,
             "estimate": regression.slopes[column, equation] if kept else np.nan,
             "se": regression.errors[column, equation] if kept and regression.errors is not None else np.nan,
             "centre": regression.centre[column],

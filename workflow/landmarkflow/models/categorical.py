@@ -1,17 +1,19 @@
 """One weighted multinomial regression, as the direct route and the interval steps both use it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from landmarkflow.data.design import Design
 from landmarkflow.models.base import Row, Support, slope_rows
-from landmarkflow.models.ridge import Penalty, Regression, maximise
-from landmarkflow.models.scaling import Scaling, standardise
+from landmarkflow.models.ridge import Penalty, Regression, estimate, unpenalised
+from landmarkflow.models.scaling import Scaling, public_centre, standardise
 from landmarkflow.storable import storable
+from landmarkflow.study.limits import SMALLEST_GROUP
 
 NO_FIT = "the unpenalised fit does not exist (the predictors separate the outcomes); use `penalty: auto`"
+NO_OUTCOME = "no outcome is known among those with an adequate chance of being followed"
 
 
 @storable
@@ -36,7 +38,7 @@ class Categorical:
 
     def support(self, names: Sequence[str], possible: Sequence[int]) -> Support:
         if self.regression is None:
-            return Support(obstacles=(NO_FIT if self.counts.any() else "no outcome is known",))
+            return Support(obstacles=(NO_FIT if self.counts.any() else NO_OUTCOME,))
         unseen = [names[category] for category in possible if not self.counts[category]]
         slopes = len(self.regression.kept) * (len(self.seen) - 1)
         return Support(
@@ -46,7 +48,7 @@ class Categorical:
 
     def coefficients(self, design: Design, names: Sequence[str]) -> Iterator[Row]:
         """Log odds against the first category seen."""
-        if self.regression is not None:
+        if self.regression is not None and self.counts.sum() >= SMALLEST_GROUP:
             for equation, category in enumerate(self.seen[1:], 1):
                 keys = {"outcome": names[category], "baseline": names[self.seen[0]]}
                 yield from (keys | row for row in slope_rows(design, self.regression, equation))
@@ -61,7 +63,9 @@ def _standardise(
     outcomes would look rare, and its slope would hardly be shrunk.
     """
     known = x.take(rows, axis=1)
-    if penalty == "none":
+    if len(rows) < SMALLEST_GROUP:  # slopes would describe individuals
+        return standardise(0 * known, frequency[rows], design.blocks, jointly=True)
+    if unpenalised(penalty):
         return standardise(known, frequency[rows], design.blocks, jointly=True)
     varies, present = np.fmax.reduce(known, 1) > np.fmin.reduce(known, 1), np.flatnonzero(frequency)
     scaling, standard = standardise(x.take(present, axis=1) * varies[:, None], frequency[present], design.blocks, False)
@@ -77,7 +81,6 @@ def fit_categorical(
     censoring_weights: np.ndarray,
     penalty: Penalty,
     like: Categorical | None = None,
-    with_errors: bool = False,
 ) -> Categorical:
     """`x` is (column, row). Rows without weight are left out, whatever their label."""
     rows = np.flatnonzero(frequency * censoring_weights)
@@ -92,25 +95,35 @@ def fit_categorical(
     totals = np.bincount(labels, weights, categories)[seen]
     params = np.zeros((len(seen), len(standard)))  # the first equation stays at 0
     params[:, 0] = np.log(totals / totals[0])
-    strength, errors = 0.0, None
-    if len(seen) > 1 and len(scaling.kept):
-        from landmarkflow.models.mnlogit import WeightedMNLogit  # statsmodels takes a second to import
+    centre = public_centre(scaling.centre, x.take(rows, axis=1), np.ones(len(rows), bool))
+    if len(seen) < 2 or not len(scaling.kept):
+        return Categorical(counts, _regression(params, scaling, centre, 0.0))
 
-        earlier = like.regression if like else None
-        if like and earlier and np.array_equal(like.seen, seen):
-            params[:, 0] = earlier.linear(scaling.centre[:, None])[:, 0]
-            params[:, 1:] = scaling.to_standard(earlier.slopes).T
-        dummies = (labels == seen[:, None]).astype(float)
-        model = WeightedMNLogit(dummies.T, standard.T, weights, labelled=False, check_rank=False, hasconst=False)
-        found = maximise(model.derivatives, params[1:].ravel(), model.ridge, penalty, earlier)
-        if found is None:
-            return Categorical(counts, None)
-        params[1:], strength = found[0].reshape(params[1:].shape), found[1]
-        if with_errors:
-            model.strength = strength
-            covariance = model.sandwich(found[0])
-            blocks = covariance.reshape(2 * params[1:].shape)[:, 1:, :, 1:]
-            variance = np.einsum("ca,jajb,cb->cj", scaling.rotation, blocks, scaling.rotation, optimize=True)
-            errors = np.column_stack([np.zeros(len(x)), np.sqrt(np.maximum(variance, 0))])
+    from landmarkflow.models.mnlogit import WeightedMNLogit  # statsmodels takes a second to import
+
+    earlier = like.regression if like else None
+    if like and earlier and np.array_equal(like.seen, seen):
+        params[:, 0] = earlier.linear(scaling.centre[:, None])[:, 0]
+        params[:, 1:] = scaling.to_standard(earlier.slopes).T
+    dummies = (labels == seen[:, None]).astype(float)
+    model = WeightedMNLogit(dummies.T, standard.T, weights, labelled=False, check_rank=False, hasconst=False)
+    found = estimate(model.derivatives, params[1:].ravel(), model.ridge, penalty, scaling, earlier)
+    if found is None:
+        return Categorical(counts, None)
+    params[1:] = found.params.reshape(params[1:].shape)
+    regression = _regression(params, scaling, centre, found.strength)
+    if unpenalised(penalty) and not like:
+        bread = np.linalg.inv(model.derivatives(found.params)[2] + found.prior_information)
+        # Separated outcomes leave no residuals, so the sandwich would claim certainty.
+        covariance = bread if found.reduced else bread @ model.score_products(found.params) @ bread
+        blocks = covariance.reshape(2 * params[1:].shape)[:, 1:, :, 1:]
+        variance = np.einsum("ca,jajb,cb->cj", scaling.rotation, blocks, scaling.rotation, optimize=True)
+        errors = np.column_stack([np.zeros(len(x)), np.sqrt(np.maximum(variance, 0))])
+        regression = replace(regression, errors=errors, reduced=found.reduced, aliased=scaling.aliased)
+    return Categorical(counts, regression)
+
+
+def _regression(params: np.ndarray, scaling: Scaling, centre: np.ndarray, strength: float) -> Regression:
+    """From (equation, 1 + standardised column)."""
     slopes = scaling.rotation @ params[:, 1:].T
-    return Categorical(counts, Regression(scaling.centre, params[:, 0], slopes, scaling.kept, strength, errors))
+    return Regression(centre, params[:, 0] + (centre - scaling.centre) @ slopes, slopes, scaling.kept, strength)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -23,11 +24,12 @@ from landmarkflow.models.base import (
     curve_grid,
     slope_rows,
 )
-from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline, to_hazards
+from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, relative_risk, solve_competing
+from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline
 from landmarkflow.models.merging import EXACT_UP_TO, Merger, risk_tiers
-from landmarkflow.models.partial_likelihood import fit_cox, relative_risk
 from landmarkflow.models.propagation import Schedule, propagate
 from landmarkflow.models.renewal import EntryGrid, entry_grid, propagate_renewal
+from landmarkflow.models.risk_sets import RiskSets
 from landmarkflow.models.running_sums import RunningSums
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_predictions
@@ -55,6 +57,13 @@ class EdgeFit(Fit):
             risks.append(relative_risk(regression, x[self.formulas[edge]]))
         return np.array(risks)
 
+    def informants(self, origin: int) -> int:
+        return self.basis.visitors.get(origin, 0)
+
+    def _without_few(self) -> Self:
+        edges = zip(self.basis.graph.edges, self.hazards, strict=True)
+        return replace(self, hazards=tuple(own.emptied() if self.basis.secluded(a) else own for (a, _), own in edges))
+
     def _support(self, process: Process, horizon: float) -> Support:
         support = Support()
         for edge in self.live(process):
@@ -71,7 +80,7 @@ class EdgeFit(Fit):
     def coefficients(self) -> Iterator[Row]:
         states = self.basis.graph.states
         for (a, b), formula, hazard in zip(self.basis.graph.edges, self.formulas, self.hazards, strict=True):
-            if hazard.regression is not None and hazard.events:
+            if hazard.regression is not None and hazard.events and not self.basis.few_in(a):
                 keys = {"from": states[a], "to": states[b], "events": hazard.events}
                 yield from (keys | row for row in slope_rows(self.designs[formula], hazard.regression, 0))
 
@@ -150,14 +159,18 @@ class SemiMarkovFit(EdgeFit):
             return blank(people, process, horizons)
         known, copies = distinct_columns(np.vstack([risk, people["sojourn"].values]))
         hazards = [self.hazards[edge] for edge in self.live(process)]
-        curves = [partial(_jumps_between, hazard.times, RunningSums(hazard.scaled)) for hazard in hazards]
+        curves = [partial(self._between, hazard, RunningSums(hazard.scaled)) for hazard in hazards]
         window = self.basis.window
         return propagate_renewal([*curves], process, known[:-1], known[-1], self.grid, window, horizons)[..., copies]
 
-
-def _jumps_between(times: np.ndarray, jumps: RunningSums, durations: np.ndarray) -> np.ndarray:
-    passed = np.searchsorted(times, durations, "right")
-    return jumps.between(passed[..., :-1], passed[..., 1:])
+    def _between(self, hazard: Hazard, jumps: RunningSums, durations: np.ndarray) -> np.ndarray:
+        passed = np.searchsorted(hazard.times, durations, "right")
+        gathered = jumps.between(passed[..., :-1], passed[..., 1:])
+        if hazard.thin is None:
+            return gathered
+        if self.grid.lattice:  # nobody leaves between its points
+            durations = np.floor(durations / self.grid.width + 1e-7) * self.grid.width
+        return gathered + np.maximum(np.diff(hazard.thin.cumulative(durations)), 0)
 
 
 def schedule_of(hazards: list[Hazard], move_once: bool = True) -> Schedule:
@@ -181,28 +194,30 @@ def distinct_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice
 
 def fit_transitions(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit:
     cohort, reset = training.cohort, method.clock == "reset"
-    graph = cohort.graph
+    graph, weights = cohort.graph, training.weights
     own = {graph.edge_named(name): formula for name, formula in method.edges.items()}
     formulas = tuple(own.get(edge, method.predictors or "") for edge in range(len(graph.edges)))
-    designs = {formula: cohort.design(formula)[0] for formula in formulas}
+    designs, x = {}, {}
+    for formula in dict.fromkeys(formulas):
+        designs[formula], x[formula] = cohort.design(formula, weights)
     line = reset_timeline(cohort) if reset else forward_timeline(cohort)
-    estimates = [
-        fit_cox(
-            spells,
-            training.weights,
-            cohort.design(formula)[1],
-            designs[formula].blocks,
-            method.penalty,
-            like.hazards[edge].regression if like else None,
-            training.with_errors,
-        )
-        for edge, (spells, formula) in enumerate(zip(line.spells, formulas, strict=True))
-    ]
-    hazards = to_hazards(graph, estimates, line.clock)
+    fitted: dict[int, CoxEstimate] = {}
+    for state in graph.transient:
+        edges, problems = graph.edges_from(state), []
+        for edge in edges:
+            sets = RiskSets(line.spells[edge], weights, method.grouped)
+            problems.append(CoxProblem(sets, x[formulas[edge]], designs[formulas[edge]].blocks, method.penalty))
+        likes = [like.hazards[edge].regression if like else None for edge in edges]
+        fitted |= dict(zip(edges, solve_competing(problems, likes), strict=True))
+    hazards = tuple(Hazard.of(fitted[edge], line.clock) for edge in range(len(graph.edges)))
     variables = [name for design in designs.values() for name in design.variables] + ["sojourn"] * reset
     basis = training.basis(variables, variables)
     if reset:
         grid = entry_grid(np.concatenate([hazard.times for hazard in hazards]), cohort.window)
+        hazards = tuple(
+            hazard.steadied(spells, weights, x[formula], line.clock)
+            for hazard, spells, formula in zip(hazards, line.spells, formulas, strict=True)
+        )
         return SemiMarkovFit(basis, designs, formulas, hazards, grid)
     merge = len(cohort) > EXACT_UP_TO and bool(variables)
     return MarkovFit(basis, designs, formulas, hazards, method.propagation == "product_limit", merge)

@@ -1,8 +1,8 @@
 """The direct route: a weighted multinomial model for each origin and horizon."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from landmarkflow.data.covariates import People
 from landmarkflow.models.base import Horizons, Row, Support, TargetFit, Training
 from landmarkflow.models.categorical import Categorical, fit_categorical
 from landmarkflow.storable import storable
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import Multinomial
 from landmarkflow.study.targets import Process, derive
 
@@ -29,6 +30,10 @@ class DirectFit(TargetFit):
     def _support(self, process: Process, horizon: float) -> Support:
         return self.cells[process.origin, horizon].support(process.outcomes, process.possible_outcomes)
 
+    def _without_few(self) -> Self:
+        cells = {key: cell for key, cell in self.cells.items() if self.informants(key[0]) >= SMALLEST_GROUP}
+        return replace(self, cells=cells)
+
     def _horizons(self, asked: Horizons) -> tuple[float, ...]:
         return self.horizons
 
@@ -43,7 +48,7 @@ class DirectFit(TargetFit):
 def fit_direct(method: Multinomial, training: Training, like: DirectFit | None) -> DirectFit:
     cohort, censoring, horizons = training.cohort, training.censoring, training.horizons
     assert censoring is not None
-    design, x = cohort.design(method.predictors or "")
+    design, x = cohort.design(method.predictors or "", training.weights)
     cells = {}
     for origin in training.origins:
         process, rows = derive(cohort.graph, training.target, origin), cohort.members[origin]
@@ -57,7 +62,6 @@ def fit_direct(method: Multinomial, training: Training, like: DirectFit | None) 
                 weights,
                 method.penalty,
                 like.cells.get((origin, horizon)) if like else None,
-                training.with_errors,
             )
-    basis = training.basis(design.variables, censoring.variables)
+    basis = training.basis(design.variables, censoring.design.variables)
     return DirectFit(basis, {design.formula: design}, training.target, horizons, cells)

@@ -1,28 +1,50 @@
 """Hazards of the edges of a graph, on the landmark's clock or on the time since entering the state."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from landmarkflow.data.cohort import Cohort, Paths
-from landmarkflow.data.histories import run_starts
+from landmarkflow.data.histories import CENSORED, run_starts
 from landmarkflow.data.times import merge_close
-from landmarkflow.models.partial_likelihood import CoxEstimate, Spells, product_limit_scale
-from landmarkflow.models.ridge import Regression
+from landmarkflow.models.cox_regression import CoxEstimate, relative_risk
+from landmarkflow.models.risk_sets import Spells
+from landmarkflow.models.thin_hazards import Rates, thin_rates
 from landmarkflow.storable import storable
 from landmarkflow.study.graph import StateGraph
 
 
 @storable
 @dataclass(frozen=True)
-class Hazard:
-    regression: Regression | None  # None when the fit does not exist
-    events: float
-    ticks: np.ndarray  # (event time,) orders the jumps of different edges
-    times: np.ndarray
-    jumps: np.ndarray  # Breslow's, at the centre of the covariates
-    scaled: np.ndarray  # the same as product-limit steps: exp(-risk * scaled) stay
+class Hazard(CoxEstimate):
+    times: np.ndarray  # of the ticks
+    thin: Rates | None = None  # on a reset clock, what stands in for jumps where few are at risk
+
+    @classmethod
+    def of(cls, fitted: CoxEstimate, clock: np.ndarray) -> "Hazard":
+        return cls(fitted.regression, fitted.events, fitted.ticks, fitted.jumps, fitted.scaled, clock[fitted.ticks])
+
+    def emptied(self) -> "Hazard":
+        return replace(self._only(np.zeros(len(self.ticks), bool)), events=0.0, thin=None)
+
+    def _only(self, kept: np.ndarray) -> "Hazard":
+        return replace(
+            self, ticks=self.ticks[kept], times=self.times[kept], jumps=self.jumps[kept], scaled=self.scaled[kept]
+        )
+
+    def steadied(self, spells: Spells, weights: np.ndarray, x: np.ndarray, clock: np.ndarray) -> "Hazard":
+        if self.regression is None or not self.events:
+            return self
+        rates, replaced = thin_rates(spells, weights, relative_risk(self.regression, x), clock)
+        return replace(self._only(~np.isin(self.ticks, replaced)), thin=rates)
+
+    def curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """Times, and the cumulative hazard at each."""
+        if self.thin is None:
+            return self.times, np.cumsum(self.jumps)
+        times = np.union1d(self.times, self.thin.starts[1:])
+        jumped = np.append(0, np.cumsum(self.jumps))[np.searchsorted(self.times, times, "right")]
+        return times, jumped + self.thin.cumulative(times)
 
 
 @dataclass(frozen=True)
@@ -38,9 +60,12 @@ def timeline(graph: StateGraph, paths: Paths, clock: np.ndarray) -> Timeline:
     by_stop = np.argsort(paths.stop, kind="stable")  # so that sums over risk sets run through memory in order
     in_state = {state: by_stop[paths.source[by_stop] == state] for state in graph.transient}
     stays = {state: paths.take(rows) for state, rows in in_state.items()}
-    spells = [
-        Spells(stays[a].subject, stays[a].start, stays[a].stop, stays[a].destination == b) for a, b in graph.edges
-    ]
+    spells = []
+    for source, destination in graph.edges:
+        own = stays[source]
+        spells.append(
+            Spells(own.subject, own.start, own.stop, own.destination == destination, own.destination != CENSORED)
+        )
     return Timeline(spells, [in_state[source] for source, _ in graph.edges], clock)
 
 
@@ -69,17 +94,3 @@ def reset_timeline(cohort: Cohort) -> Timeline:
         return timeline(cohort.graph, reset, np.concatenate([[0.0], durations]))
 
     return cohort.remember("reset", build)
-
-
-def to_hazards(graph: StateGraph, estimates: Sequence[CoxEstimate], clock: np.ndarray) -> tuple[Hazard, ...]:
-    hazards = {}
-    for state in graph.transient:
-        leaving = np.zeros(len(clock))  # the share of those at risk who leave, by whichever edge
-        for edge in graph.edges_from(state):
-            leaving[estimates[edge].ticks] += estimates[edge].events / estimates[edge].at_risk
-        for edge in graph.edges_from(state):
-            found = estimates[edge]
-            scaled = found.jumps * product_limit_scale(leaving[found.ticks])
-            events = float(found.events.sum())
-            hazards[edge] = Hazard(found.regression, events, found.ticks, clock[found.ticks], found.jumps, scaled)
-    return tuple(hazards[edge] for edge in range(len(graph.edges)))

@@ -1,7 +1,8 @@
 """A discrete-time route: one-step transition matrices from multinomial models, multiplied together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from landmarkflow.data.covariates import People
 from landmarkflow.models.base import Horizons, MatrixRow, Row, Support, TargetFit, Training
 from landmarkflow.models.categorical import Categorical, fit_categorical
 from landmarkflow.storable import storable
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import IntervalSteps
 from landmarkflow.study.targets import Process, derive
 
@@ -71,6 +73,14 @@ class IntervalsFit(TargetFit):
                 support += Support(own.obstacles, unseen, own.events_per_parameter)
         return support
 
+    def _without_few(self) -> Self:
+        needed = {first for origin, first in self.pooled_with.items() if self.informants(origin) >= SMALLEST_GROUP}
+        steps = {
+            first: {key: row for key, row in self.steps[first].items() if not self.basis.secluded(key[1])}
+            for first in sorted(needed)
+        }
+        return replace(self, steps=steps)
+
     def curve_horizons(self, declared: Horizons) -> tuple[float, ...]:
         named = {self._count(horizon): horizon for horizon in declared}
         return tuple(named.get(k, k * self.step) for k in range(_steps_within(self.basis.window, self.step) + 1))
@@ -100,7 +110,7 @@ def _steps_within(window: float, step: float) -> int:
 def fit_intervals(method: IntervalSteps, training: Training, like: IntervalsFit | None) -> IntervalsFit:
     cohort, censoring = training.cohort, training.censoring
     assert censoring is not None
-    design, x = cohort.design(method.predictors or "")
+    design, x = cohort.design(method.predictors or "", training.weights)
     times = (method.step * np.arange(_steps_within(cohort.window, method.step) + 1)).tolist()
     processes = [derive(cohort.graph, training.target, origin) for origin in training.origins]
     pooled_with = {p.origin: next(q.origin for q in processes if q.graph == p.graph) for p in processes}
@@ -130,9 +140,8 @@ def fit_intervals(method: IntervalSteps, training: Training, like: IntervalsFit 
                     weight[1:][counted] / weight[:-1][counted],  # 1 / the chance of being followed through it
                     method.penalty,
                     earlier,
-                    training.with_errors,
                 )
-    basis = training.basis(design.variables, censoring.variables)
+    basis = training.basis(design.variables, censoring.design.variables)
     return IntervalsFit(
         basis, {design.formula: design}, training.target, method.step, method.homogeneous, pooled_with, fitted
     )

@@ -54,16 +54,15 @@ class WeightedMNLogit(MNLogit):
         blocks[range(others), :, range(others)] += diagonal.reshape(others, width, width)
         return value, self._observed.ravel() - diagonal[:, 0], outer
 
-    def sandwich(self, params: np.ndarray) -> np.ndarray:
-        """The covariance of the estimates, with the weights taken as known."""
+    def score_products(self, params: np.ndarray) -> np.ndarray:
+        """The middle of the sandwich covariance (White 1982), with the weights taken as known."""
         spread = np.zeros_like(self.ridge)
         for rows in self._chunks():
             x = self._columns[:, rows]
             residuals = self.wendog[rows].T - _softmax(params.reshape(self.J - 1, self.K) @ x)[0]
             scores = ((residuals[1:] * self.weights[rows])[:, None] * x).reshape(len(spread), -1)
             spread += scores @ scores.T
-        inverse = np.linalg.inv(self.hessian(params))
-        return inverse @ spread @ inverse
+        return spread
 
     def _chunks(self) -> list[slice]:
         size = max(_CHUNK_VALUES // len(self.ridge), 500)

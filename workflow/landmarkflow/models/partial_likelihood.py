@@ -1,78 +1,32 @@
-"""The weighted Cox partial likelihood (Breslow ties), on cumulative sums."""
+"""The weighted Cox likelihood of one edge, with its baseline jumps profiled out.
 
-from collections.abc import Sequence
+An ungrouped time gives Cox's (1972) term, with Breslow's rule for ties. At a grouped time, someone with the
+rate a on this edge and A on all edges stays with chance exp(-A), and takes this edge with chance
+(1 - exp(-A)) a/A. That is the product-limit step; for one edge it is Prentice and Gloeckler's (1978) model.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from landmarkflow.data.design import Block
-from landmarkflow.models.ridge import Penalty, Regression, maximise
+from landmarkflow.models.risk_sets import RiskSets
 from landmarkflow.models.running_sums import RunningSums
-from landmarkflow.models.scaling import standardise
 
-_LARGEST_LOG_RISK = 300.0
-_BAND = 14.0  # of log risk; sums within one band lose at most six digits
+LARGEST_LOG_RISK = 300.0
 CERTAIN = 1e30  # scales a jump that nobody survives
 
 
 @dataclass(frozen=True)
-class Spells:
-    """Rows at risk on (start, stop], in whole ticks."""
+class Moments:
+    """The likelihood's parts at one value of the slopes."""
 
-    subject: np.ndarray
-    start: np.ndarray
-    stop: np.ndarray
-    event: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Spells":
-        return Spells(self.subject[rows], self.start[rows], self.stop[rows], self.event[rows])
-
-
-class RiskSets:
-    """The risk set at each event time. Rows that are in none, or have no weight, are left out."""
-
-    def __init__(self, spells: Spells, subject_weights: np.ndarray) -> None:
-        weights = subject_weights[spells.subject]
-        events = np.bincount(spells.stop, weights * spells.event)
-        rank = np.cumsum(events > 0, dtype=np.int32)
-        first, last = rank[spells.start], rank[spells.stop]
-        self.rows = np.flatnonzero((last > first) & (weights > 0))
-        self.ticks = np.flatnonzero(events)
-        self.events = events[self.ticks]
-        self.subject, self.weights = spells.subject[self.rows], weights[self.rows]
-        self.event_weights = self.weights * spells.event[self.rows]
-        # A row is at risk at the event times first, ..., last - 1.
-        self.first, self.last = first[self.rows], last[self.rows]
-        self._changes: sparse.csc_array | None = None
-
-    def total(self, values: np.ndarray) -> np.ndarray:
-        """The sum of one value per row over each risk set."""
-        size = len(self.ticks) + 1
-        changes = np.bincount(self.last, values, size) - np.bincount(self.first, values, size)
-        return np.cumsum(changes[:0:-1])[::-1]
-
-    def weighted_sums(self, log_risk: np.ndarray, risk: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Sums of risk * columns (row, column) over each risk set.
-
-        Late entrants are added and then taken away again, which would swamp far smaller risks.
-        So rows of very different risk are summed apart.
-        """
-        if np.ptp(log_risk) <= _BAND:
-            return self._sums(risk, columns)
-        band = (log_risk - log_risk.min()) // _BAND
-        bands = (band == value for value in np.unique(band))
-        return np.sum([self._sums(risk * b, columns) * (self.total(b) > 0)[:, None] for b in bands], axis=0)
-
-    def _sums(self, risk: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        if self._changes is None:
-            count = len(self.rows)
-            places = np.column_stack([self.first, self.last]).ravel()
-            layout = (np.empty(2 * count), places, np.arange(0, 2 * count + 1, 2, dtype=np.int32))
-            self._changes = sparse.csc_array(layout, shape=(len(self.ticks) + 1, count))
-        np.negative(risk, out=self._changes.data[0::2])
-        self._changes.data[1::2] = risk
-        return np.cumsum((self._changes @ columns)[:0:-1], axis=0)[::-1]
+    risk: np.ndarray  # (row,) times the row's weight
+    jumps: np.ndarray  # (event time,) the baseline that maximises the likelihood
+    sums: np.ndarray  # (event time, 1 + column) of rate * columns over those at risk throughout
+    # For the leavers at grouped times: their log-likelihood beyond the log rate, and minus its derivatives in that.
+    leaver_value: float
+    leaver_slope: np.ndarray
+    leaver_bend: np.ndarray
 
 
 class PartialLikelihood:
@@ -81,70 +35,70 @@ class PartialLikelihood:
         self.sets = sets
         self.x = standard[1:]
         self.by_row = np.ascontiguousarray(standard.T)
-        self.observed = self.x @ sets.event_weights
+        self.observed = self.x @ (sets.event_weights * sets.informative[sets.final])
+        self.when = sets.final[sets.leavers]
+        self._leavers = self.by_row[sets.leavers]
+        self._firsts = np.searchsorted(self.when, np.flatnonzero(sets.grouped))
+        # Each leaver's rate on the competing edges. Until those are fitted, it is the same for everyone.
+        competing = (sets.leaving - sets.events) / sets.at_risk
+        self.competing = competing[self.when] * product_limit_scale((sets.leaving / sets.at_risk)[self.when])
 
-    def moments(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's weighted risk, and at each event time the total risk and the mean of the columns."""
-        log_risk = np.clip(params @ self.x, -_LARGEST_LOG_RISK, _LARGEST_LOG_RISK)
-        risk = self.sets.weights * np.exp(log_risk)
-        sums = self.sets.weighted_sums(log_risk, risk, self.by_row)
-        return risk, sums[:, 0], sums[:, 1:] / sums[:, :1]
+    def moments(self, params: np.ndarray) -> Moments:
+        sets = self.sets
+        log_risk = np.clip(params @ self.x, -LARGEST_LOG_RISK, LARGEST_LOG_RISK)
+        relative = np.exp(log_risk)
+        risk = sets.weights * relative
+        sums = sets.weighted_sums(log_risk, risk, self.by_row)
+        jumps = sets.events / sums[:, 0]
+        value, slope, bend = 0.0, np.empty(0), np.empty(0)
+        if len(sets.leavers):
+            jumps[sets.grouped], value, slope, bend = self._grouped(relative[sets.leavers], sums[sets.grouped, 0])
+        return Moments(risk, jumps, sums * jumps[:, None], value, slope, bend)
 
-    def curvature(self, risk: np.ndarray, total: np.ndarray, means: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """The covariance of the columns within each risk set, summed with a positive weight per event time."""
-        expected = risk * RunningSums(scale / total).between(self.sets.first, self.sets.last)
-        return (self.x * expected) @ self.x.T - (means.T * scale) @ means
+    def _grouped(self, relative: np.ndarray, staying: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+        """Solves expected = observed events for each jump. Newton's steps rise to the root from a start below it."""
+        sets, firsts = self.sets, self._firsts
+        weights, events = sets.weights[sets.leavers], sets.events[sets.grouped]
+        sizes = np.diff(firsts, append=len(weights))
+        jumps = events / (staying + np.add.reduceat(weights * relative, firsts) / 2)
+        for _ in range(60):
+            rate = np.repeat(jumps, sizes) * relative + 1e-300
+            total = rate + self.competing
+            share, capped = rate / total, np.minimum(total, 700)
+            ratio = capped / np.expm1(capped)  # a leaver's expected time at risk is (1 - ratio) / total
+            slope = weights * share * (1 - ratio)
+            bend = slope * (1 - share) + weights * share**2 * ratio * (capped + ratio - 1)
+            lacking = events - jumps * staying - np.add.reduceat(slope, firsts)
+            unsolved = np.abs(lacking) > 1e-11 * events
+            if not unsolved.any():
+                break
+            jumps *= 1 + unsolved * lacking / (jumps * staying + np.add.reduceat(bend, firsts) + 1e-14 * events)
+        return jumps, float(weights @ np.log(-np.expm1(-total) / total)), slope, bend
+
+    def score(self, at: Moments, scale: np.ndarray | None = None) -> np.ndarray:
+        """Observed less expected columns, summed over event times, each times its `scale`."""
+        sets, observed = self.sets, self.observed
+        counted = sets.informative if scale is None else sets.informative * scale
+        if scale is not None:
+            observed = self.x @ (sets.event_weights * counted[sets.final])
+        return observed - (counted @ at.sums + (at.leaver_slope * counted[self.when]) @ self._leavers)[1:]
+
+    def curvature(self, at: Moments, scale: np.ndarray | float = 1.0) -> np.ndarray:
+        """The covariance of the columns within each risk set, summed with a positive `scale` per event time."""
+        sets, sums = self.sets, at.sums
+        counted = sets.informative * scale
+        expected = at.risk * RunningSums(counted * at.jumps).between(sets.first, sets.last)
+        if len(sets.leavers):
+            expected[sets.leavers] += at.leaver_bend * counted[self.when]
+            sums = sums.copy()
+            sums[sets.grouped] += np.add.reduceat(self._leavers * at.leaver_bend[:, None], self._firsts)
+        return (self.x * expected) @ self.x.T - (sums[:, 1:].T * (counted / (sums[:, 0] + 1e-300))) @ sums[:, 1:]
 
     def derivatives(self, params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        risk, total, means = self.moments(params)
-        events = self.sets.events
-        value = params @ self.observed - events @ np.log(total)
-        return value, self.observed - events @ means, self.curvature(risk, total, means, events)
-
-
-@dataclass(frozen=True)
-class CoxEstimate:
-    regression: Regression | None  # None when the fit does not exist
-    ticks: np.ndarray  # (event time,)
-    events: np.ndarray
-    at_risk: np.ndarray
-    jumps: np.ndarray  # of the cumulative hazard, at the centre of the covariates
-
-
-def fit_cox(
-    spells: Spells,
-    weights: np.ndarray,
-    x: np.ndarray,
-    blocks: Sequence[Block],
-    penalty: Penalty,
-    like: Regression | None = None,
-    with_errors: bool = False,
-) -> CoxEstimate:
-    """`weights` and `x` (column, subject) are by subject."""
-    sets = RiskSets(spells, weights)
-    at_risk = sets.total(sets.weights)
-    if not len(x) or not len(sets.ticks):
-        flat = Regression(np.zeros(len(x)), np.zeros(1), np.zeros((len(x), 1)), np.empty(0, int), 0.0)
-        return CoxEstimate(flat, sets.ticks, sets.events, at_risk, sets.events / at_risk)
-    scaling, standard = standardise(x.take(sets.subject, axis=1), sets.weights, blocks, penalty == "none")
-    likelihood, ridge = PartialLikelihood(sets, standard), np.eye(len(scaling.kept))
-    start = scaling.to_standard(like.slopes[:, 0]) if like else np.zeros(len(ridge))
-    found = maximise(likelihood.derivatives, start, ridge, penalty, like)
-    if found is None:
-        return CoxEstimate(None, sets.ticks, sets.events, at_risk, np.zeros(len(at_risk)))
-    params, strength = found
-    risk, total, means = likelihood.moments(params)
-    errors = None
-    if with_errors:
-        covariance = np.linalg.inv(likelihood.curvature(risk, total, means, sets.events) + strength * ridge)
-        errors = np.sqrt(((scaling.rotation @ covariance) * scaling.rotation).sum(1))[:, None]
-    slopes = (scaling.rotation @ params)[:, None]
-    regression = Regression(scaling.centre, np.zeros(1), slopes, scaling.kept, strength, errors)
-    return CoxEstimate(regression, sets.ticks, sets.events, at_risk, sets.events / total)
-
-
-def relative_risk(regression: Regression, x: np.ndarray) -> np.ndarray:
-    return np.exp(np.clip(regression.linear(x)[0], -_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))
+        at, sets = self.moments(params), self.sets
+        by_time = sets.events * np.log(at.jumps) - at.sums[:, 0]
+        value = params @ self.observed + sets.informative @ by_time + at.leaver_value
+        return value, self.score(at), self.curvature(at)
 
 
 def product_limit_scale(share: np.ndarray) -> np.ndarray:

@@ -1,17 +1,20 @@
 """The yardstick: Aalen-Johansen on the subjects of one origin, in the target's derived graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from landmarkflow.data.covariates import People
 from landmarkflow.models.base import Groups, Horizons, Support, TargetFit, Training, curve_grid
 from landmarkflow.models.cox import inclusive, schedule_of
-from landmarkflow.models.hazards import timeline, to_hazards
-from landmarkflow.models.partial_likelihood import fit_cox
+from landmarkflow.models.cox_regression import baseline_given
+from landmarkflow.models.hazards import Hazard, timeline
 from landmarkflow.models.propagation import propagate
+from landmarkflow.models.risk_sets import RiskSets
 from landmarkflow.storable import storable
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import AalenJohansen
 from landmarkflow.study.targets import Process, derive
 
@@ -33,6 +36,9 @@ class ReferenceFit(TargetFit):
         traces = super().trace(groups, horizons)
         return traces | {p: self._at(people, p, horizons) for p, people in groups.items() if p.origin in self.curves}
 
+    def _without_few(self) -> Self:
+        return replace(self, curves={o: own for o, own in self.curves.items() if self.informants(o) >= SMALLEST_GROUP})
+
     def _support(self, process: Process, horizon: float) -> Support:
         probability = self.curves[process.origin][0, self.horizons.index(horizon)]
         unseen = [process.outcomes[outcome] for outcome in process.possible_outcomes if not probability[outcome]]
@@ -41,15 +47,14 @@ class ReferenceFit(TargetFit):
 
 def fit_reference(method: AalenJohansen, training: Training, like: ReferenceFit | None) -> ReferenceFit:
     cohort, basis = training.cohort, training.basis((), ())
-    horizons, nothing = curve_grid(cohort.window, training.horizons), np.empty((0, len(cohort)))
+    horizons = curve_grid(cohort.window, training.horizons)
     curves = {}
     for origin in basis.origins:
         process = derive(cohort.graph, training.target, origin)
         build = partial(timeline, process.graph, cohort.follow(process), cohort.clock)
         line = cohort.remember(("timeline", process), build)
-        estimates = [fit_cox(spells, training.weights, nothing, (), "none") for spells in line.spells]
-        hazards = to_hazards(process.graph, estimates, line.clock)
-        schedule = schedule_of([hazards[edge] for edge in process.live_edges])
+        estimates = (baseline_given(RiskSets(line.spells[edge], training.weights)) for edge in process.live_edges)
+        schedule = schedule_of([Hazard.of(fitted, line.clock) for fitted in estimates])
         risk = np.ones((len(process.live_edges), 1))
         curves[origin] = propagate(schedule, process, risk, inclusive(basis, horizons), origin, integrate=True)[..., 0]
     return ReferenceFit(basis, {}, training.target, horizons, curves)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmarkflow.models.scaling import centred
+from landmarkflow.models.scaling import Scaling, centred
 from landmarkflow.storable import storable
 
 # log-likelihood, gradient and information, all without the penalty
 Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
-Penalty = float | str  # a strength, "auto" or "none"
+Penalty = float | str  # a strength, "auto", "none" or UNSHRUNK
+UNSHRUNK = "unshrunk"  # none, or a bias-reducing penalty where no finite fit exists
 
 _LAST_STEP = 2e-5  # convergence is quadratic, so about the square of this is left
 _LAST_STEP_OF_A_REPLICATE = 5e-3  # leaves far less than the bootstrap's own Monte Carlo error
@@ -31,11 +32,62 @@ class Regression:
     slopes: np.ndarray  # (column, equation)
     kept: np.ndarray  # the columns that were neither constant nor aliased
     strength: float
+    # Only for a fit that is not shrunk:
     errors: np.ndarray | None = None  # like `slopes`
+    reduced: bool = False  # whether it needed the bias-reducing penalty
+    aliased: tuple[int, ...] = ()  # kept columns whose slopes also stand for a dropped one's
 
     def linear(self, x: np.ndarray) -> np.ndarray:
         """Shaped (equation, person)."""
         return self.slopes.T @ centred(x, self.centre) + self.intercepts[:, None]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    params: np.ndarray
+    strength: float
+    reduced: bool = False
+    prior_information: np.ndarray | float = 0.0  # the bias-reducing penalty's curvature
+
+
+def unpenalised(penalty: Penalty) -> bool:
+    return penalty in ("none", UNSHRUNK)
+
+
+def estimate(
+    derivatives: Derivatives,
+    start: np.ndarray,
+    ridge: np.ndarray,
+    penalty: Penalty,
+    scaling: Scaling,
+    like: Regression | None = None,
+) -> Estimate | None:
+    """`maximise` for any penalty. The penalised `params` are standardised slopes, one equation after another."""
+    if found := maximise(derivatives, start, ridge, "none" if penalty == UNSHRUNK else penalty, like):
+        return Estimate(*found)
+    if penalty != UNSHRUNK:
+        return None
+    # The log-F(1, 1) penalty of Greenland and Mansournia (2015): b/2 - log(1 + exp(b)) for each log ratio b.
+    # An indicator's ratio is its own. Any other's is per two standard deviations, given the other columns.
+    assert scaling.indicator is not None
+    rotation = scaling.rotation[scaling.kept]
+    unit = np.where(scaling.indicator[scaling.kept], 1, 2 / np.linalg.norm(rotation, axis=1))
+    slopes = np.eye(len(start))[np.diagonal(ridge) > 0]
+    to_ratios = np.kron(np.eye(len(slopes) // len(unit)), rotation * unit[:, None]) @ slopes
+
+    def prior(params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        ratios = to_ratios @ params
+        log_total = np.logaddexp(0, ratios)
+        chance = np.exp(ratios - log_total)
+        information = (to_ratios.T * (chance * (1 - chance))) @ to_ratios
+        return (ratios / 2 - log_total).sum(), (0.5 - chance) @ to_ratios, information
+
+    def penalised(params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        own, added = derivatives(params), prior(params)
+        return own[0] + added[0], own[1] + added[1], own[2] + added[2]
+
+    found = maximise(penalised, start, ridge, _NO_INFORMATION)
+    return Estimate(found[0], 0.0, True, prior(found[0])[2]) if found else None
 
 
 def maximise(

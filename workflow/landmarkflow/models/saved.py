@@ -1,7 +1,7 @@
 """A study's fitted models, with no subject's row in them, and predicting new people from those."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -14,12 +14,14 @@ from landmarkflow.data.expressions import numbers, satisfies
 from landmarkflow.data.table import Table
 from landmarkflow.errors import Problems, UserError, first_few
 from landmarkflow.models.base import Fit
+from landmarkflow.models.censoring import Reach
 from landmarkflow.storable import storable
 from landmarkflow.study.formula import parse_condition
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import Process, derive
 
-FORMAT = 1
+FORMAT = 2  # what it adds to format 1 are fields with defaults
 _PEOPLE_PER_BLOCK = 100_000
 
 
@@ -44,6 +46,14 @@ class LandmarkModel:
     blends: dict[tuple[str, str], dict[str, float]]  # each member's weight, by model and target
     followed: dict[tuple[str, str, int], np.ndarray]  # the horizons within follow-up, by model, target and origin
     ranges: dict[str, tuple[float, float] | None]  # of each predictor in training; None for a factor
+    reach: Reach | None = None
+
+    @property
+    def imputable(self) -> set[str]:
+        """The predictors that were ever missing in training."""
+        designs = [design for fit in self.fits.values() for design in fit.designs.values()]
+        designs += [self.reach.design] if self.reach else []
+        return {name for design in designs for name in design.indicators}
 
     def fit(self, model: str, target: str) -> Fit | None:
         return self.fits.get((model, target)) or self.fits.get((model, ""))
@@ -69,7 +79,8 @@ class Block:
     ids: np.ndarray
     horizons: tuple[float, ...]
     probability: np.ndarray  # (horizon, outcome, person)
-    outside_range: np.ndarray | None = None  # (person,) the predictors outside the training range
+    extrapolated: np.ndarray  # (horizon, person)
+    marks: dict[str, np.ndarray] = field(default_factory=dict)  # by column: (person,) the predictors concerned
 
 
 @storable
@@ -112,20 +123,33 @@ class SavedModel:
                         raise table.error(f"at landmark {landmark:g}, {error}") from None
 
     def _blocks(self, landmark: float, model: LandmarkModel, origin: int, people: People) -> Iterator[Block]:
-        if (self.models[-1], self.targets[0], origin) not in model.followed:
-            state = self.graph.states[origin]
-            raise UserError(f"nobody in the study was in {state}, so {first_few(people.ids)} cannot be predicted.")
-        outside = np.full(len(people), "", object)
+        if not any(origin in fit.basis.origins for fit in model.fits.values()):
+            raise UserError(
+                f"nobody in the study was in {self.graph.states[origin]}, or fewer than {SMALLEST_GROUP} were, so "
+                f"{first_few(people.ids)} cannot be predicted."
+            )
+        marks = {name: np.full(len(people), "", object) for name in ("outside_range", "imputed")}
         for name, bounds in model.ranges.items():
+            absent = np.isnan(people[name].values)
+            if absent.any() and name not in model.imputable:
+                raise UserError(
+                    f"'{name}' is blank for {first_few(people.ids[absent])}. It never was in training, so the model "
+                    "cannot know what a blank means. Fill it in."
+                )
+            _mark(marks["imputed"], absent, name)
             if bounds is not None:
                 values, slack = (numbers(parse_condition(f"`{name}`").tree, people), 1e-9 * max(map(abs, bounds)))
-                beyond = (values < bounds[0] - slack) | (values > bounds[1] + slack)
-                outside[beyond] += np.where(outside[beyond] == "", name, f", {name}")
+                _mark(marks["outside_range"], (values < bounds[0] - slack) | (values > bounds[1] + slack), name)
+        beyond = (
+            model.reach.beyond(people, self.horizons)
+            if model.reach
+            else np.zeros((len(self.horizons), len(people)), bool)
+        )
         for target in self.targets:
             process = derive(self.graph, target, origin)
             found = model.predict(people, process, self.horizons)
             for name in self.models:
-                yield Block(name, landmark, process, people.ids, self.horizons, found[name], outside)
+                yield Block(name, landmark, process, people.ids, self.horizons, found[name], beyond, marks)
 
     def _read(self, table: Table) -> tuple[np.ndarray, np.ndarray, People]:
         problems, ids = Problems(), table.ids.to_numpy(object)
@@ -138,7 +162,7 @@ class SavedModel:
             origin = table.states("state", self.graph, self.codes)
             if (absorbed := np.isin(origin, self.graph.absorbing)).any():
                 raise table.cell_error("state", absorbed, "That state is absorbing, so there is nothing to predict.")
-        columns, model = {}, next(iter(self.landmarks.values()))
+        columns, model = {}, max(self.landmarks.values(), key=lambda own: len(own.fits))
         conditions = {fit.basis.condition for fit in model.fits.values()} - {""}
         judged = {name for text in conditions for name in parse_condition(text).variables if name in table}
         for name in sorted({*model.ranges, *judged}):
@@ -151,6 +175,10 @@ class SavedModel:
                     raise table.cell_error(name, negative, "It is the time already spent in the state, 0 or more.")
         problems.raise_any()
         return landmarks, origin, People(ids, columns)
+
+
+def _mark(marks: np.ndarray, chosen: np.ndarray, name: str) -> None:
+    marks[chosen] += np.where(marks[chosen] == "", name, f", {name}")
 
 
 def _new_column(table: Table, name: str, factor: bool) -> Column:

@@ -6,21 +6,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmarkflow.data.design import Block
+from landmarkflow.study.limits import SMALLEST_GROUP
 
 _ALIASED = 1e-10  # share of a column's variance that the earlier columns must leave
 
 
 @dataclass(frozen=True)
 class Scaling:
-    centre: np.ndarray  # (column,) also stands in for a missing value
+    centre: np.ndarray  # (column,)
     rotation: np.ndarray  # (column, kept column); raw slopes are rotation @ standardised slopes
     kept: np.ndarray
+    # Only when standardised jointly:
+    aliased: tuple[int, ...] = ()  # kept columns whose slopes also stand for a dropped one's
+    indicator: np.ndarray | None = None  # (column,) holds nothing but 0 and 1
 
     def to_standard(self, slopes: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.rotation[self.kept], slopes[self.kept])
 
 
+def public_centre(centre: np.ndarray, x: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """0 for a column that only a few of the people `present` have, since its mean would give their values away."""
+    return np.where(np.count_nonzero((x != 0) & present, axis=1) < SMALLEST_GROUP, 0.0, centre)
+
+
 def centred(x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """A missing value counts as the centre. Only the designs of saved format 1 leave any."""
     deviation = x - centre[:, None]
     if np.isnan(deviation.sum()):
         deviation[np.isnan(deviation)] = 0
@@ -38,10 +48,7 @@ def standardise(
     """
     share = weights / weights.sum()
     centre = x @ share
-    for column in np.flatnonzero(np.isnan(centre)):
-        known = ~np.isnan(x[column])
-        centre[column] = np.average(x[column, known], weights=share[known]) if known.any() else 0
-    deviation = centred(x, centre)
+    deviation = x - centre[:, None]
     variance = np.square(deviation) @ share
     varies = variance > np.square(1e-12 * centre)
     rotation = np.diag(np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0))
@@ -54,7 +61,13 @@ def standardise(
     kept = np.flatnonzero(np.diagonal(rotation))
     standard = np.ones((1 + len(kept), x.shape[1]))
     np.matmul(rotation[:, kept].T, deviation, out=standard[1:])
-    return Scaling(centre, rotation[:, kept], kept), standard
+    if not jointly:
+        return Scaling(centre, rotation[:, kept], kept), standard
+    dropped = np.flatnonzero(varies & (np.diagonal(rotation) == 0))
+    made_of = rotation[:, kept] @ (standard[1:] @ (deviation[dropped] * share).T)  # (column, dropped column)
+    aliased = np.flatnonzero((np.square(made_of) * variance[:, None] > _ALIASED * variance[dropped]).any(1))
+    indicator = ((x == 0) | (x == 1)).all(1)
+    return Scaling(centre, rotation[:, kept], kept, tuple(aliased.tolist()), indicator), standard
 
 
 def _whiten(covariance: np.ndarray, usable: np.ndarray) -> np.ndarray:

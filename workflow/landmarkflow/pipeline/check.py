@@ -8,6 +8,7 @@ import pandas as pd
 from landmarkflow.data.cohort import Cohort, build_cohort
 from landmarkflow.data.covariates import read_column
 from landmarkflow.data.dataset import Dataset, ingest
+from landmarkflow.data.screening import screen
 from landmarkflow.data.selection import select
 from landmarkflow.data.table import Table
 from landmarkflow.errors import Problems
@@ -56,10 +57,12 @@ def _check_data(study: Study, dataset: Dataset, role: str, files: DataFiles, pro
     counts = transition_table(study.graph, dataset.transition_counts()).drop(columns="landmark")
     lines = [f"The {role} data hold {len(dataset.ids):,} subjects.", *dataset.all_notes(study.targets)]
     lines += ["", counts.to_string(index=False), ""]
-    cohorts, flow = [], {}
+    cohorts, flow, cautions = [], {}, []
+    baselines = study.baselines if role == STUDY else {}
     for landmark in study.landmarks:
         with problems.collect():
             chosen = select(dataset, landmark, study.formulas, study.populations, study.missing == "impute")
+            cautions += screen(dataset, landmark, chosen, study.formulas, baselines, study.known_in_advance)
             cohorts.append(build_cohort(dataset, landmark, study.fit_window, chosen.stays))
             sizes = np.bincount(cohorts[-1].origin, minlength=len(study.states))
             flow[f"{landmark:g}"] = {f"in {study.graph.states[s]}": sizes[s] for s in study.graph.transient} | {
@@ -67,6 +70,7 @@ def _check_data(study: Study, dataset: Dataset, role: str, files: DataFiles, pro
             }
     if flow:
         lines += [pd.DataFrame(flow).fillna(0).astype(int).rename_axis(columns="landmark").to_string(), ""]
+    lines += dict.fromkeys(cautions)
     for model in study.models.values():
         if isinstance(model, Imported) and study.place_of(model)[0] == role:
             with problems.collect():

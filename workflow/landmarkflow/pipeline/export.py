@@ -16,14 +16,26 @@ from landmarkflow.models.saved import Block
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 PREDICTION_SCHEMA = pa.schema(
     {"model": _TEXT, "evaluation": _TEXT, "target": _TEXT, "landmark": pa.float64(), "origin": _TEXT, "id": _TEXT}
-    | {"horizon": pa.float64(), "outcome": _TEXT, "probability": pa.float64()}
+    | {"horizon": pa.float64(), "outcome": _TEXT, "probability": pa.float64(), "extrapolated": pa.bool_()}
 )
-NEW_PREDICTION_SCHEMA = PREDICTION_SCHEMA.append(pa.field("outside_range", _TEXT))
+NEW_PREDICTION_SCHEMA = PREDICTION_SCHEMA.insert(9, pa.field("outside_range", _TEXT)).append(pa.field("imputed", _TEXT))
 # Text that a spreadsheet would run as a formula gets a leading apostrophe, as does text with one already.
 _FORMULA = re.compile(r"[=@\t\r']|[+-](?!\d+\.?\d*$)")
 # The columns that hold names which the user chose.
 _NAMES = ["model", "model_a", "model_b", "member", "profile", "scenario", "id", "variable", "level", "term"]
-_NAMES += ["origin", "outcome", "baseline", "covers", "from", "to", "destination", "state", "ends_in"]
+_NAMES += [
+    "origin",
+    "outcome",
+    "baseline",
+    "covers",
+    "from",
+    "to",
+    "destination",
+    "state",
+    "ends_in",
+    "against",
+    "group",
+]
 
 
 def as_text(value: object) -> object:
@@ -60,20 +72,25 @@ def prediction_rows(block: Block, evaluation: str, for_spreadsheet: bool = False
         return pa.DictionaryArray.from_arrays(indices, pa.array(names, pa.string()), safe=False)
 
     process = block.process
-    columns = [
-        *(text(zeros, [name]) for name in (block.model, evaluation, process.target)),
-        np.full(size, float(block.landmark)),
-        text(zeros, [process.graph.states[process.origin]]),
-        text(person, block.ids),
-        np.tile(np.repeat(np.array(block.horizons, float), outcomes), people),
-        text(np.tile(np.arange(outcomes, dtype=np.int32), horizons * people), process.outcomes),
-        probability,
-    ]
-    schema = PREDICTION_SCHEMA
-    if block.outside_range is not None:
-        codes, names = pd.factorize(block.outside_range)
-        columns, schema = [*columns, text(codes.astype(np.int32)[person], names)], NEW_PREDICTION_SCHEMA
-    table, missing = pa.table(columns, schema=schema), np.isnan(probability)
+    columns = {
+        "model": text(zeros, [block.model]),
+        "evaluation": text(zeros, [evaluation]),
+        "target": text(zeros, [process.target]),
+        "landmark": np.full(size, float(block.landmark)),
+        "origin": text(zeros, [process.graph.states[process.origin]]),
+        "id": text(person, block.ids),
+        "horizon": np.tile(np.repeat(np.array(block.horizons, float), outcomes), people),
+        "outcome": text(np.tile(np.arange(outcomes, dtype=np.int32), horizons * people), process.outcomes),
+        "probability": probability,
+        "extrapolated": np.repeat(block.extrapolated.T, outcomes),
+    }
+    for name, marks in block.marks.items():
+        codes, names = pd.factorize(marks)
+        columns[name] = text(codes.astype(np.int32)[person], names)
+    table, missing = (
+        pa.table(columns, schema=NEW_PREDICTION_SCHEMA if block.marks else PREDICTION_SCHEMA),
+        np.isnan(probability),
+    )
     return table.filter(~missing) if missing.any() else table
 
 

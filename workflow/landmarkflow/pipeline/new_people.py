@@ -1,5 +1,6 @@
 """Predicting new people from a results folder or a saved model."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,12 @@ from landmarkflow.pipeline.export import NEW_PREDICTION_SCHEMA, prediction_rows,
 from landmarkflow.study.loading import validate
 from landmarkflow.study.sources import TableSource
 
+_MARKS = {
+    "outside_range": "have values outside the training range",
+    "imputed": "had missing values filled in",
+    "extrapolated": "are of people whose like the study hardly followed to some horizon",
+}
+
 
 class NewPredictions:
     """Rows in blocks, so that a million people need little memory. Counts what a user should be told."""
@@ -25,7 +32,8 @@ class NewPredictions:
         frame = people if isinstance(people, pd.DataFrame) else None
         source = validate(TableSource, options | {"path": "the data frame" if frame is not None else str(people)})
         self.table = Table.read(source, ["landmark", "state"], frame)
-        self.written = self.left_out = self.outside_range = 0
+        self.written = self.left_out = 0
+        self.marked: Counter[str] = Counter()  # input rows, by the column that marks them
 
     def rows(self, for_spreadsheet: bool = False) -> Iterator[pa.Table]:
         for block in self.model.predict(self.table):
@@ -33,7 +41,8 @@ class NewPredictions:
             self.written += len(rows)
             self.left_out += block.probability.size - len(rows)
             if (block.model, block.process.target) == (self.model.models[0], self.model.targets[0]):
-                self.outside_range += int(np.count_nonzero(block.outside_range != ""))
+                self.marked.update({name: int(np.count_nonzero(own != "")) for name, own in block.marks.items()})
+                self.marked["extrapolated"] += int(block.extrapolated.any(0).sum())
             yield rows
 
     def write(self, output: Path) -> str:
@@ -59,8 +68,5 @@ class NewPredictions:
             lines.append(
                 f"{self.left_out:,} rows are left out: not estimable (see support.csv), or outside a population."
             )
-        if self.outside_range:
-            lines.append(
-                f"{self.outside_range:,} input rows have values outside the training range; see `outside_range`."
-            )
+        lines += [f"{count:,} input rows {_MARKS[name]}; see `{name}`." for name, count in self.marked.items() if count]
         return "\n".join(lines)

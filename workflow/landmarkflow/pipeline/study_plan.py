@@ -2,9 +2,9 @@
 
 from landmarkflow.pipeline.cache import Cache, Job
 from landmarkflow.pipeline.data_files import DataFiles
-from landmarkflow.pipeline.landmark_plan import LandmarkPlanner
+from landmarkflow.pipeline.landmark_plan import LandmarkPlanner, of_target
 from landmarkflow.pipeline.plan import Plan
-from landmarkflow.study.methods import Imported
+from landmarkflow.study.methods import REFERENCE, Imported
 from landmarkflow.study.schema import STUDY, Study
 from landmarkflow.study.sources import Data
 
@@ -15,16 +15,25 @@ def plan_study(study: Study, files: DataFiles, cache: Cache) -> Plan:
     datasets = {role: _ingest(plan, study, files, data, role) for role, data in study.cohorts.items()}
     saved: dict[str, Job] = {}
     cohorts = {}
+    scores: dict[str, list[Job]] = {target: [] for target in study.targets}
     for landmark in study.landmarks:
         planner = LandmarkPlanner(plan, study, files, cache, datasets, landmark)
         saved |= {f"{landmark!r} {role}": job for role, job in planner.add_jobs().items()}
         cohorts[f"{landmark!r} cohort"] = planner.sites[STUDY].cohort
+        for target, jobs in planner.scores.items():
+            scores[target] += jobs
 
+    predicting = [name for name in study.model_names if not isinstance(study.models.get(name), Imported)]
+    methods = {name: model.method for name, model in study.models.items()} | {REFERENCE: REFERENCE}
+    for target, jobs in scores.items():
+        inputs = {f"scores {index}": job for index, job in enumerate(jobs)}
+        judged = {"target": target, "methods": methods, "candidates": predicting}
+        plan.tabulate(plan.add("verdicts", f"verdicts{of_target(target)}", inputs, judged))
     settings = {
         "time_unit": study.time_unit,
         "horizons": study.horizons,
         "targets": study.targets,
-        "models": [name for name in study.model_names if not isinstance(study.models.get(name), Imported)],
+        "models": predicting,
         "landmarks": study.landmarks,
         "codes": study.data.histories.codes,
         "imputes": study.missing == "impute",

@@ -1,9 +1,8 @@
-"""Exhibits on the cohort, the checks and the coefficients."""
+"""Exhibits on the cohort, the checks and the effects."""
 
 import numpy as np
 import pandas as pd
 
-from landmarkflow.evaluation.metrics import Z95
 from landmarkflow.report.exhibit import Exhibit, as_text, category, chart, colour, guide, layer, number
 from landmarkflow.report.performance import CELL, IN_CELL, widen
 from landmarkflow.report.results import Results
@@ -94,6 +93,17 @@ def checks(results: Results) -> list[Exhibit]:
             legend=shades,
             legend_column="status",
         ),
+        Exhibit(
+            "left_out",
+            "Who is left out for want of follow-up",
+            "At landmark {landmark}, horizon {horizon} ({target}): those with under a 5% chance of being followed "
+            "that long, judged from their predictors. The direct route and the scores leave them out, whatever "
+            "became of them, and predictions for them are extrapolated.",
+            "left_out",
+            results["left_out"].query("left_out > 0"),
+            keys,
+            ["variable", "group", "subjects", "left_out"],
+        ),
         *_assumptions(results),
     ]
 
@@ -122,19 +132,20 @@ def _assumptions(results: Results) -> list[Exhibit]:
     ]
 
 
-def coefficients(results: Results) -> list[Exhibit]:
-    rows = results["coefficients"].dropna(subset="estimate").astype({"estimate": float, "se": float})
-    rows = rows.assign(lower=rows["estimate"] - Z95 * rows["se"], upper=rows["estimate"] + Z95 * rows["se"])
+def effects(results: Results) -> list[Exhibit]:
+    rows = results["effects"].dropna(subset="ratio")
+    rows = rows[(rows["lower"] > 0) & (rows["upper"] < np.inf)]  # what a log axis can show
+    rows = rows.assign(name=rows["term"].where(rows["against"] == "", rows["term"] + " vs " + rows["against"]))
     method, term = (
         rows["model"].map(results.methods),
-        {"y": category("term"), "color": colour("model", results.model_colours) | {"legend": None}},
+        {"y": category("name"), "color": colour("model", results.model_colours) | {"legend": None}},
     )
 
     def forest(title: str) -> dict:
         return chart(
-            guide(x={"datum": 0}),
-            layer("rule", x=number("lower", title), x2={"field": "upper"}, **term),
-            layer("point", x=number("estimate", title), **term),
+            guide(x={"datum": 1}),
+            layer("rule", x=number("lower", title, scale={"type": "log"}), x2={"field": "upper"}, **term),
+            layer("point", x=number("ratio", title, scale={"type": "log"}), **term),
             height={"step": 18},
         )
 
@@ -146,30 +157,31 @@ def coefficients(results: Results) -> list[Exhibit]:
     )
     direct = direct.assign(contrast=direct["outcome"].astype("str") + " against " + direct["baseline"].astype("str"))
     columns, note = (
-        ["term", "estimate", "se", "penalty"],
-        "per unit of each term, with 95% intervals. A penalty pulls both towards zero.",
+        ["term", "against", "ratio", "lower", "upper", "note"],
+        "with 95% intervals, per unit or against the level named. They are unshrunk; the values that predict are in "
+        "coefficients.csv.",
     )
     return [
         Exhibit(
             "hazard_ratios",
             "Transition route",
-            f"At landmark {{landmark}}, by {{model}}: log hazard ratios {note}",
-            "coefficients",
+            f"At landmark {{landmark}}, by {{model}}: hazard ratios {note}",
+            "effects",
             cox,
             ["landmark", "model"],
             ["transition", *columns],
-            forest("Log hazard ratio"),
+            forest("Hazard ratio"),
             "transition",
         ),
         Exhibit(
             "odds_ratios",
             "Direct route",
-            f"{IN_CELL}, by {{model}}: log odds ratios {note}",
-            "coefficients",
+            f"{IN_CELL}, by {{model}}: odds ratios {note}",
+            "effects",
             direct,
             [*CELL, "model"],
             ["contrast", *columns],
-            forest("Log odds ratio"),
+            forest("Odds ratio"),
             "contrast",
         ),
     ]

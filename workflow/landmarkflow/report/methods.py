@@ -30,7 +30,8 @@ def _model(name: str, model: dict[str, Any], study: dict[str, Any]) -> str:
     else:
         clock = "time since entering the state" if model["clock"] == "reset" else "time since the landmark"
         steps = "matrix exponentials" if model["propagation"] == "exponential" else "product-limit steps"
-        what = f"a Cox model (Breslow ties) for each transition on {clock}, fitted over {study['window']:g} "
+        ties = "Breslow ties" if model["propagation"] == "exponential" else "tied times taken as grouped"
+        what = f"a Cox model ({ties}) for each transition on {clock}, fitted over {study['window']:g} "
         what += f"{study['time_unit']} and propagated by {steps}"
     own = [f"{edge} used {formula or 'none'}" for edge, formula in model.get("edges", {}).items()]
     predictors = f"; its predictors were {model['predictors'] or 'none'}" + (f" ({listing(own)})" if own else "")
@@ -43,7 +44,9 @@ def _cohorts(results: Results) -> str:
     who = "everyone followed in a transient state" + (f" with {study['population']}" if study["population"] else "")
     missing = "subjects missing a predictor were left out"
     if study["missing"] == "impute":
-        missing = "missing values were set to the training mean, with indicators"
+        missing = (
+            "missing values were set to the training mean before interactions and splines were formed, with indicators"
+        )
     return (
         f"At landmarks {listing(texts(study['landmarks']))} ({unit}) we took {who}, and predicted "
         f"{listing(map(describe, study['targets']))}, at horizons of {listing(texts(study['horizons']))} {unit}. "
@@ -61,13 +64,18 @@ def _evaluation(study: dict[str, Any]) -> str:
         folds += f" repeated {validation['repeats']} times"
     if validation["external"]:
         folds += ", and in an external cohort"
-    censoring = f"a Cox model on {predictors}" if predictors else "a product-limit estimate"
+    censoring = "a product-limit estimate stratified by the current state"
+    if predictors:
+        censoring = f"a ridge Cox model on {predictors}, stratified by the current state and by any groups that a "
+        censoring += "relative-risk tree found"
     return (
-        f"Known outcomes were weighted by the inverse probability of remaining in follow-up, from {censoring} "
-        f"stratified by the current state. Models were compared by weighted Brier scores and AUCs under {folds}. "
-        "Their 95% intervals come from influence functions, widened for the noise of refitting where two models are "
-        "compared. Verdicts use the paired Brier difference over all origins and outcomes, averaged over horizons, at "
-        "the 5% level after Holm's adjustment."
+        f"Known outcomes were weighted by the inverse probability of remaining in follow-up, from {censoring}. People "
+        "whose predictors gave them under a 5% chance of being followed to a horizon were left out of weighted fits "
+        f"and scores there. Models were compared by weighted Brier scores and AUCs under {folds}, with 95% intervals "
+        "from influence functions. The primary test for each target was of the paired Brier difference over all "
+        "landmarks, horizons, origins and outcomes, at the 5% level; other pairs had Holm's adjustment within their "
+        "families. Ratios and their Wald intervals come from unpenalised refits, with a log-F(1, 1) penalty where "
+        "no finite fit existed."
     )
 
 
@@ -76,5 +84,5 @@ def methods_paragraph(results: Results, version: str | None) -> str:
     sentences = [_cohorts(results), *(_model(name, model, study) for name, model in study["models"].items())]
     sentences += ["The reference was the landmark Aalen-Johansen estimator within each origin.", _evaluation(study)]
     if replicates:
-        sentences.append(f"Trajectories have pointwise percentile intervals from {replicates} bootstrap replicates.")
+        sentences.append(f"Risks have pointwise intervals from {replicates} bootstrap replicates of an unshrunk fit.")
     return " ".join([*sentences, f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}."])

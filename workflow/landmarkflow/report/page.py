@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.report import findings
+from landmarkflow.report.cautions import cautions
 from landmarkflow.report.exhibit import CONFIG, Exhibit
 from landmarkflow.report.methods import methods_paragraph
 from landmarkflow.report.results import Results, texts
@@ -67,10 +68,8 @@ def render(results: Results, provenance: dict[str, Any], scripts: str) -> str:
     return environment.get_template("page.html").render(
         title=results.study["title"] or "Landmark study",
         question=findings.question(results),
-        verdicts=findings.verdicts(results),
-        other_verdicts=(others := findings.verdicts(results, others=True)),
-        other_winners=sum(row.words.endswith("is better") for rows in others.values() for row in rows),
-        cautions=findings.cautions(results),
+        answers=findings.answers(results),
+        cautions=cautions(results),
         notes=results["data_notes"]["note"].tolist(),
         choices=ordered,
         defaults={name: next(iter(values), "") for name, values in choices.items()},

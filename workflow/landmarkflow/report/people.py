@@ -8,7 +8,7 @@ from landmarkflow.report.results import Results, texts
 from landmarkflow.study.targets import OCCUPATION, describe
 
 _SELECTORS = ["target", "landmark", "origin", "profile"]
-_MARGINAL = "Intervals are 95% bootstrap intervals, marginal for each outcome and horizon."
+_MARGINAL = "Intervals are 95% bootstrap intervals about the unshrunk fit, marginal for each outcome and horizon."
 _UPPER = {"field": "upper"}
 
 

@@ -18,7 +18,7 @@ def sections(results: Results) -> dict[str, list[Exhibit]]:
         "Trajectories": people.trajectories(results),
         "Updating": people.updating(results),
         "Checks": details.checks(results),
-        "Coefficients": details.coefficients(results),
+        "Effects": details.effects(results),
     }
     filled = {title: [exhibit for exhibit in exhibits if len(exhibit.data)] for title, exhibits in found.items()}
     return {title: exhibits for title, exhibits in filled.items() if exhibits}

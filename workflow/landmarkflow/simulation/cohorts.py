@@ -71,7 +71,9 @@ def simulate(graph: StateGraph, scenario: Scenario, seed: int | list[int]) -> di
 
 
 def simulate_dataset(graph: StateGraph, scenario: Scenario, seed: int | list[int]) -> Dataset:
-    return ingest(Data.model_validate(SIMULATED_DATA), graph, "", simulate(graph, scenario, seed))
+    data = Data.model_validate(SIMULATED_DATA)
+    from_entry = data.model_copy(update={"histories": data.histories.model_copy(update={"since": "entry"})})
+    return ingest(from_entry, graph, "", simulate(graph, scenario, seed))
 
 
 def true_probabilities(

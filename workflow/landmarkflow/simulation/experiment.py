@@ -9,11 +9,12 @@ from landmarkflow.data.cohort import Cohort, build_cohort
 from landmarkflow.data.covariates import People
 from landmarkflow.data.selection import select
 from landmarkflow.evaluation.blend import Weights, fixed_weights, whole_weights
-from landmarkflow.evaluation.bootstrap import percentile_interval, refit
+from landmarkflow.evaluation.bootstrap import refit
 from landmarkflow.evaluation.folds import WHOLE, assign_folds
 from landmarkflow.evaluation.outcomes import FollowUp, assess_follow_up, observe
 from landmarkflow.evaluation.predictions import cross_predict, fit_censorings, fit_splits
 from landmarkflow.evaluation.profiles import choose_profiles
+from landmarkflow.evaluation.risk_intervals import Spread
 from landmarkflow.evaluation.scores import ALL
 from landmarkflow.models.base import Fit, Row
 from landmarkflow.models.saved import mix, predict_within
@@ -46,7 +47,7 @@ def _fit(
     learned = {name: blend.of for name, blend in simulation.blends.items() if blend.weights == "learned"}
     splits = [WHOLE, *folds.outer] if learned else [WHOLE]
     censorings = fit_censorings(cohort, simulation.censoring_formula, folds, splits)
-    follow_up = assess_follow_up(cohort, censorings[WHOLE], target, horizons)
+    follow_up = assess_follow_up(cohort, target, horizons)
     fits, held_out = {}, {}
     for name, method in simulation.fitted_models.items():
         member = any(name in members for members in learned.values())
@@ -55,7 +56,7 @@ def _fit(
             held_out[name] = cross_predict(by_split, cohort, folds, follow_up, target, horizons)
         censoring, draws = (censorings[WHOLE] if method.weighted else None, range(simulation.bootstrap.replicates))
         whole, seed = by_split[WHOLE], simulation.seed + replicate
-        fits[name] = [whole, *refit(method, cohort, whole, censoring, target, horizons, seed, draws)]
+        fits[name] = [whole, *(refit(method, cohort, censoring, target, horizons, seed, draws) if draws else ())]
     weights = {name: fixed_weights(blend) for name, blend in simulation.blends.items()}
     for name, members in learned.items():
         outcomes = observe(cohort, censorings[WHOLE], target, horizons)
@@ -69,31 +70,37 @@ def _judge(simulation: Simulation, scenario: Scenario, cohort: Cohort, target: s
     fits, weights, follow_up = _fit(simulation, cohort, target, replicate)
     profiles = choose_profiles(cohort, {}, simulation.risk_formula, simulation.population)
 
-    def errors(people: People, process: Process, count: int | None) -> dict[str, np.ndarray]:
-        """Each model's (fit, horizon, outcome, person) less the truth."""
+    def risks(people: People, process: Process, count: int | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each model's (fit, horizon, outcome, person), and the truth where it is within follow-up."""
         truth = true_probabilities(graph, scenario, people, process, horizons)
         truth[~follow_up.covers(process.origin, horizons)] = np.nan
         found = {
-            name: np.array([predict_within(fit, people, process, horizons) for fit in own[:count]]) - truth
+            name: np.array([predict_within(fit, people, process, horizons) for fit in own[:count]])
             for name, own in fits.items()
         }
-        return found | {name: mix(found, shares) for name, shares in weights.items()}
+        return found | {name: mix(found, shares) for name, shares in weights.items()}, truth
 
     overall: dict[tuple[str, str], list[tuple[float, int]]] = {}  # each cell's value and its weight
     for origin, members in cohort.members.items():
         process, size = derive(graph, target, origin), members.stop - members.start
-        sample = errors(cohort.people.take(members).take(slice(_JUDGED_PER_ORIGIN)), process, 1)
-        resampled = errors(profiles[origin], process, None) if simulation.bootstrap.replicates else {}
+        sample, sample_truth = risks(cohort.people.take(members).take(slice(_JUDGED_PER_ORIGIN)), process, 1)
+        resampled, truth = (
+            risks(profiles[origin], process, None)
+            if simulation.bootstrap.replicates and profiles
+            else ({}, sample_truth)
+        )
         for model in simulation.model_names:
             for at, horizon in enumerate(horizons):
-                error = sample[model][0, at]
+                error = sample[model][0, at] - sample_truth[at]
                 error = error[:, ~np.isnan(error[0])]
                 cell = {(ALL, "estimable"): float(error.size > 0)}
                 if error.size:
                     cell[ALL, "squared_error"] = np.square(error).sum(0).mean()
                     cell |= {(process.outcomes[o], "bias"): error[o].mean() for o in process.possible_outcomes}
                 if resampled:
-                    lower, upper, _ = percentile_interval(resampled[model][1:, at, process.possible_outcomes])
+                    informants = min(fits[name][0].informants(origin) for name in weights.get(model, [model]))
+                    bounds = Spread.of(resampled[model][:, at], informants).bounds
+                    lower, upper = ((bound - truth[at])[process.possible_outcomes] for bound in bounds)
                     if (given := ~np.isnan(lower)).any():
                         cell[ALL, "coverage"] = ((lower <= 0) & (upper >= 0))[given].mean()
                         cell[ALL, "interval_width"] = (upper - lower)[given].mean()

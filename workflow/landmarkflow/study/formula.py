@@ -49,6 +49,11 @@ class Expression:
         names = (n.id for n in ast.walk(self.tree) if isinstance(n, ast.Name) and n not in called)
         return tuple(sorted({fold(name) for name in names}))
 
+    @cached_property
+    def tests(self) -> bool:
+        """Whether a condition is part of it."""
+        return any(isinstance(node, ast.Compare | ast.BoolOp | ast.Not) for node in ast.walk(self.tree))
+
 
 @dataclass(frozen=True)
 class Formula:

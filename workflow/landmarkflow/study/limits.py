@@ -1,5 +1,7 @@
 """Sizes past which input is refused. Each is far above real use; docs/study-file.md lists them."""
 
+SMALLEST_GROUP = 5  # people; a summary of fewer is close to one person's data, and is never published
+
 YAML_BYTES = 1_000_000
 YAML_DEPTH = 20
 YAML_VALUES = 100_000  # after aliases are expanded

@@ -64,6 +64,11 @@ class Cox(FittedMethod):
         return self
 
     @property
+    def grouped(self) -> bool:
+        """Each propagation has its own likelihood for ties: that for grouped times, or Breslow's."""
+        return self.propagation == "product_limit"
+
+    @property
     def formulas(self) -> list[str]:
         return [*super().formulas, *self.edges.values(), *(["sojourn"] if self.clock == "reset" else [])]
 

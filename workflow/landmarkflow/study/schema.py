@@ -248,6 +248,8 @@ class Study(Analysis):
     """A landmarkflow study."""
 
     data: Data
+    baselines: dict[Name, Name] = Field(default={}, description="For a factor, the level that ratios are against.")
+    known_in_advance: Names = Field(default=[], description="Predictors that rightly foretell a transition.")
     profiles: Annotated[dict[Name, dict[Name, str | None]], Field(max_length=limits.PROFILES)] = {}
     updating: Updating = Updating()
     report: Report = Report()

@@ -6,6 +6,7 @@ import numpy as np
 
 from landmarkflow.data.histories import Audit
 from landmarkflow.data.table import Table
+from landmarkflow.data.times import Calendar
 from landmarkflow.study.graph import StateGraph
 
 
@@ -16,6 +17,7 @@ class Rows:
     times: dict[str, np.ndarray]  # by column; in the study's unit, free of floating-point noise
     graph: StateGraph
     audit: Audit
+    calendar: Calendar | None
 
     def required_time(self, column: str) -> np.ndarray:
         if (absent := np.isnan(self.times[column])).any():

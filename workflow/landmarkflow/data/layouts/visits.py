@@ -1,12 +1,13 @@
 """The `visits` layout: states seen only at visits. A change is dated at the visit that saw it."""
 
 import numpy as np
+import pandas as pd
 
 from landmarkflow.data.histories import Sightings, run_ends, run_starts
 from landmarkflow.data.layouts.rows import Rows
-from landmarkflow.data.times import NOISE, merge_close
+from landmarkflow.data.times import NOISE, literal_date, merge_close
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.sources import Visits
+from landmarkflow.study.sources import LAST_VISIT, Visits
 from landmarkflow.study.targets import FIRST_EXIT, OCCUPATION, TRAVERSAL
 
 
@@ -27,36 +28,17 @@ def read_visits(rows: Rows, source: Visits) -> Sightings:
     )
     audit.raise_any()
 
-    first, last = run_starts(subject), run_ends(subject)
+    end = _end_of_follow_up(rows, source, subject, time, absorbed)
+    followed = run_starts(subject) | (time <= end[subject] + NOISE * np.abs(time).max())
+    audit.note(np.count_nonzero(~followed), "Visits and absorptions left out for coming after the end of follow-up")
+    subject, time, state, absorbed = (a[followed] for a in (subject, time, state, absorbed))
     previous_time, previous_state = np.roll(time, 1), np.roll(state, 1)
-    overdue = ~first & (time - previous_time > source.max_gap + NOISE * np.abs(time).max())
-    audit.note(
-        np.count_nonzero(overdue & ~absorbed),
-        "Gaps between visits longer than max_gap (survival through them counts while a death in them is "
-        "censored, which understates mortality; a longer max_gap avoids that)",
-        weakens=True,
-    )
-    # Someone absorbed too long after their last visit becomes a person last seen at that visit.
-    final = np.flatnonzero(absorbed & run_starts(subject, state) & (state == state[last][subject]))
-    late = np.isin(subject, subject[final[overdue[final] & ~absorbed[final - 1]]]) & absorbed
-    audit.note(len(np.unique(subject[late])), "Absorptions censored for coming over max_gap after the last visit")
-    last_known = np.full(len(audit.ids), np.nan)
-    if source.end:
-        np.fmax.at(last_known, rows.subject, rows.times[source.end])
-        audit.fault(
-            "an event after the end of follow-up",
-            subject[~absorbed & (time > last_known[subject])],
-            f"No visit may come after '{source.end}'.",
-        )
-        last_known[subject[absorbed]] = np.nan  # their absorption shows that they were followed to it
-    changed = ~first & ~late & (state != previous_state)
+    changed = run_starts(subject, state) & ~run_starts(subject)
     changes = np.stack([subject[changed], previous_state[changed], state[changed]])
 
-    pieces = [(subject[~late], time[~late], state[~late], np.zeros(np.count_nonzero(~late)))]
-    still = np.flatnonzero(~late)[run_ends(subject[~late])]
-    still = still[~absorbed[still]]
-    end = np.fmin(time[still] + source.max_gap, last_known[subject[still]])
-    pieces.append((subject[still], end, state[still], np.ones(len(still))))
+    still = np.flatnonzero(run_ends(subject) & ~absorbed)
+    pieces = [(subject, time, state, np.zeros(len(subject)))]
+    pieces.append((subject[still], np.maximum(end[subject[still]], time[still]), state[still], np.ones(len(still))))
     if source.between_visits == "shortest_route":
         for a, b in np.unique(changes[1:], axis=1).T.tolist():
             chosen = np.flatnonzero(changed & (previous_state == a) & (state == b))
@@ -76,6 +58,47 @@ def read_visits(rows: Rows, source: Visits) -> Sightings:
     time = merge_close(time)
     order = np.lexsort((rank, time, subject))
     return Sightings(subject[order], time[order], state[order], row_time, row_absorbed.astype(int), changes)
+
+
+def _end_of_follow_up(
+    rows: Rows, source: Visits, subject: np.ndarray, time: np.ndarray, absorbed: np.ndarray
+) -> np.ndarray:
+    """By subject, from the visits in order. It is never later than the data or the study file say."""
+    audit, last = rows.audit, run_ends(subject)
+    if source.end == LAST_VISIT:
+        audit.note(
+            np.count_nonzero(~absorbed[last]),
+            "Survivors followed only to their last visit (a death after a last visit counts while survival does "
+            "not, which overstates mortality; an `end` column avoids that)",
+            weakens=bool(absorbed.any()),
+        )
+        return time[last]
+    if source.end_is_column:
+        end = np.full(len(audit.ids), np.nan)
+        np.fmax.at(end, rows.subject, rows.times[source.end])
+        late = subject[~absorbed & (time > end[subject])]
+        audit.fault("an event after the end of follow-up", late, f"No visit may come after '{source.end}'.")
+        blank = np.count_nonzero(np.isnan(end) & ~absorbed[last])
+        audit.note(blank, f"Survivors without '{source.end}', followed only to their last visit", weakens=True)
+        end = np.fmax(end, time[last])  # an absorption shows that they were followed to it
+    else:
+        end = _common_end(rows, source.end)
+    if source.max_gap:
+        # Ending at the first long gap for everyone keeps survival through it from counting while a death does not.
+        following = np.minimum(np.where(last, np.inf, np.roll(time, -1)), end[subject])
+        overdue = np.flatnonzero(~absorbed & (following - time > source.max_gap + NOISE * np.abs(time).max()))
+        np.minimum.at(end, subject[overdue], time[overdue] + source.max_gap)
+        cut_short = len(np.unique(subject[overdue[~last[overdue]]]))
+        audit.note(cut_short, "Histories cut short by a gap longer than max_gap after a visit", weakens=True)
+    return end
+
+
+def _common_end(rows: Rows, text: str) -> np.ndarray:
+    if np.isfinite(number := pd.to_numeric(text, errors="coerce")):
+        return np.full(len(rows.audit.ids), float(number))
+    if rows.calendar is None or np.isnan(date := literal_date(text)):
+        raise rows.table.error(f"`end: {text}` is neither a time nor, with `data.time_origin`, a date.")
+    return (date - rows.calendar.origin.reindex(rows.audit.ids).to_numpy()) / rows.calendar.days_per_unit
 
 
 def count_ambiguous(changes: np.ndarray, graph: StateGraph, target: str) -> int:

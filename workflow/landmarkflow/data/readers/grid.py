@@ -26,6 +26,7 @@ class Grid:
     labels: dict[str, Labels] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # of a duration
     factors: tuple[str, ...] = ()  # categories that would otherwise pass for numbers
+    levels: dict[str, list[str]] = field(default_factory=dict)  # a factor's, in the file's order
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
@@ -43,13 +44,14 @@ def header_row(rows: Iterable[Iterable[str]], required: Sequence[str]) -> int:
 
 
 def from_frame(frame: pd.DataFrame) -> Grid:
-    factors = [
-        str(name)
+    levels = {
+        str(name): [cell_text(level) for level in column.cat.categories]
         for name, column in frame.items()
         if isinstance(column.dtype, pd.CategoricalDtype)
-        and pd.to_numeric(column.cat.categories.astype("str"), errors="coerce").notna().any()
-    ]
-    return Grid([str(name) for name in frame], [plain(column) for _, column in frame.items()], factors=tuple(factors))
+    }
+    factors = tuple(name for name, own in levels.items() if pd.notna(pd.to_numeric(own, errors="coerce")).any())
+    columns = [plain(column) for _, column in frame.items()]
+    return Grid([str(name) for name in frame], columns, factors=factors, levels=levels)
 
 
 def plain(column: pd.Series, decimal: str | None = None) -> pd.Series:

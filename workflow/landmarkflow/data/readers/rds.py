@@ -33,7 +33,7 @@ def _moments(seconds: Any, attributes: Attributes) -> pd.DatetimeIndex:
 
 def _factor(codes: Any, attributes: Attributes) -> pd.Categorical:
     levels = pd.Series(np.ma.asarray(attributes["levels"]).tolist(), dtype="str")
-    return pd.Categorical(levels.reindex(_floats(codes) - 1))
+    return pd.Categorical(levels.reindex(_floats(codes) - 1), categories=levels.dropna().unique())
 
 
 def _frame(columns: Mapping[str, Any], attributes: Attributes) -> Grid:

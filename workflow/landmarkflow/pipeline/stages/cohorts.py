@@ -3,18 +3,17 @@
 import hashlib
 import json
 
-import numpy as np
-import pandas as pd
-
 from landmarkflow import storage
 from landmarkflow.data import dataset as datasets
 from landmarkflow.data import selection
 from landmarkflow.data.cohort import build_cohort
+from landmarkflow.data.screening import screen
 from landmarkflow.evaluation import description
 from landmarkflow.evaluation.discordance import discordance
 from landmarkflow.evaluation.folds import WHOLE
 from landmarkflow.evaluation.outcomes import assess_follow_up, observe
 from landmarkflow.evaluation.predictions import fit_censorings
+from landmarkflow.models.base import curve_grid
 from landmarkflow.pipeline.stages.task import RESULT, Stored, Task, stage
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.schema import STUDY
@@ -33,8 +32,7 @@ def ingest(task: Task) -> Stored:
 @stage
 def audit(task: Task) -> Stored:
     dataset = task.read("dataset")
-    notes = [(task["role"], *note) for note in dataset.all_notes(task["targets"]).items()]
-    tables = {"data_notes": pd.DataFrame(notes, columns=["cohort", "note", "weakens"])}
+    tables = {"data_notes": description.notes_table(task["role"], dataset.all_notes(task["targets"]))}
     if task["role"] == STUDY:
         tables["transitions"] = description.transition_table(dataset.graph, dataset.transition_counts())
     return {"tables": tables}
@@ -44,16 +42,18 @@ def audit(task: Task) -> Stored:
 def select(task: Task) -> Stored:
     dataset = task.read("dataset")
     chosen = selection.select(dataset, task["landmark"], task["formulas"], task["populations"], task["impute"])
+    cautions = screen(dataset, task["landmark"], chosen, task["formulas"], task["baselines"], task["known_in_advance"])
+    notes = description.notes_table(task["role"], dict.fromkeys(cautions, True))
     (task.folder / "members.json").write_text(json.dumps(hashlib.sha256(chosen.stays.tobytes()).hexdigest()))
     origin = dataset.histories.source[chosen.stays]
     flow = description.flow_table(dataset.graph, task["role"], task["landmark"], origin, chosen.exclusions)
-    return {"stays": chosen.stays, "tables": {"cohort": flow}}
+    return {"stays": chosen.stays, "tables": {"cohort": flow, "data_notes": notes}}
 
 
 @stage
 def cohort(task: Task) -> Stored:
     stays = storage.load(task.cache.root / task.job.context["selection"] / RESULT, "stays")
-    return {"cohort": build_cohort(task.read("dataset"), task["landmark"], task["window"], stays)}
+    return {"cohort": build_cohort(task.read("dataset"), task["landmark"], task["window"], stays, task["baselines"])}
 
 
 @stage
@@ -67,17 +67,14 @@ def outcomes(task: Task) -> Stored:
     model = task.read("censoring")
     return {
         "outcomes": observe(task.cohort, model, *task.question),
-        "follow_up": assess_follow_up(task.cohort, model, *task.question),
+        "follow_up": assess_follow_up(task.cohort, *task.question),
+        "reach": model.reach(task.cohort, curve_grid(task.cohort.window, task["horizons"])),
     }
 
 
 @stage
 def describe(task: Task) -> Stored:
-    columns = {name: task.cohort.people[name] for name in task["variables"]}
-    ranges = {
-        name: None if column.levels else tuple(f.reduce(column.values, initial=np.nan) for f in (np.fmin, np.fmax))
-        for name, column in columns.items()
-    }
+    ranges = {name: description.training_range(task.cohort.people[name]) for name in task["variables"]}
     tables = {
         "transitions": description.window_transitions(task.cohort),
         "baseline": description.baseline_table(task.cohort, task["variables"]),

@@ -1,13 +1,14 @@
 """Stages that judge predictions and models."""
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from landmarkflow.evaluation import alignment, support
 from landmarkflow.evaluation.agreement import agreement
 from landmarkflow.evaluation.calibration import calibrate_landmark
+from landmarkflow.evaluation.effects import slope_tables
 from landmarkflow.evaluation.scores import score_landmark
+from landmarkflow.evaluation.verdicts import recommend, verdict_table
 from landmarkflow.models.cox import SemiMarkovFit
 from landmarkflow.pipeline.export import write_parquet
 from landmarkflow.pipeline.stages.task import Stored, Task, stage
@@ -36,10 +37,17 @@ def route_pairs(task: Task, blends: list[str]) -> list[tuple[str, str]]:
 
 @stage
 def score(task: Task) -> Stored:
-    cohort, predictions = task.cohort, task.group("model", "predictions")
-    fold = {origin: task.folds.fold[:, rows] for origin, rows in cohort.members.items()}
-    tables = score_landmark(cohort.graph, predictions, task.read("outcomes"), fold, task.read("alignment", "pairs"))
-    return {"tables": dict(zip(["scores", "comparison"], tables, strict=True))}
+    predictions, pairs = task.group("model", "predictions"), task.read("alignment", "pairs")
+    scores, comparison, evidence = score_landmark(task.cohort, predictions, task.read("outcomes"), task.folds, pairs)
+    return {"evidence": evidence, "tables": {"scores": scores, "comparison": comparison}}
+
+
+@stage
+def verdicts(task: Task) -> Stored:
+    table = verdict_table(task["target"], list(task.group("scores", "evidence").values()), task["methods"])
+    model, reason = recommend(table, task["candidates"])
+    advice = pd.DataFrame([{"target": task["target"], "model": model, "reason": reason}])
+    return {"tables": {"verdicts": table, "recommendations": advice}}
 
 
 @stage
@@ -51,8 +59,18 @@ def diagnose(task: Task) -> Stored:
     tables |= {name: table.assign(cohort=role) for name, table in compared.items()}
     tables["support"] = support.support_table(cohort, role, predictions, outcomes, follow_up)
     tables["balance"] = support.balance_table(cohort, role, outcomes, follow_up, task["variables"])
+    tables["left_out"] = support.left_out_table(cohort, role, outcomes, follow_up, task["variables"])
     tables["checks"] = support.conservation_table(cohort, predictions, outcomes.target)
     return {"tables": tables}
+
+
+@stage
+def effects(task: Task) -> Stored:
+    (fit,) = task.read("fit", "fits")
+    censoring = follow_up = None
+    if task.method.weighted:
+        censoring, follow_up = task.read("censoring"), task.read("predicted", "follow_up")
+    return {"tables": slope_tables(task.method, fit, task.cohort, censoring, follow_up, *task.question)}
 
 
 @stage
@@ -64,10 +82,12 @@ def assumptions(task: Task) -> Stored:
     keys["clock"] = "reset" if isinstance(fit, SemiMarkovFit) else "forward"
     hazards = (
         pd.DataFrame(
-            keys | {"from": states[a], "to": states[b], "time": own.times, "cumulative_hazard": np.cumsum(own.jumps)}
+            dict(zip(["time", "cumulative_hazard"], own.curve(), strict=True))
+            | keys
+            | {"from": states[a], "to": states[b]}
         )
         for (a, b), own in zip(task.cohort.graph.edges, fit.hazards, strict=True)
-        if own.regression
+        if own.regression and not fit.basis.few_in(a)
     )
     tables = (pa.Table.from_pandas(table, _HAZARD_SCHEMA) for table in hazards)
     write_parquet(tables, _HAZARD_SCHEMA, task.folder / "part.parquet")

@@ -21,8 +21,6 @@ from landmarkflow.pipeline.stages.task import Stored, Task, stage
 from landmarkflow.study.methods import Blend, Imported
 from landmarkflow.study.targets import derive
 
-COEFFICIENT_COLUMNS = ["landmark", "from", "to", "events", "target", "origin", "horizon", "outcome", "baseline"]
-COEFFICIENT_COLUMNS += ["term", "estimate", "se", "centre", "penalty", "note"]
 _PEOPLE_PER_ROW_GROUP = 50_000
 
 
@@ -34,16 +32,14 @@ def _censorings(task: Task) -> dict[Split, CensoringModel]:
 def fit(task: Task) -> Stored:
     splits = [WHOLE, *task.folds.outer]
     fits = fit_splits(task.method, task.cohort, task.folds, splits, *task.question, _censorings(task))
-    whole = fits.pop(WHOLE)
-    coefficients = pd.DataFrame(whole.coefficients(), columns=COEFFICIENT_COLUMNS).assign(landmark=task.cohort.landmark)
-    return {"fits": [whole], "by_fold": fits, "tables": {"coefficients": coefficients}}
+    return {"fits": [fits.pop(WHOLE)], "by_fold": fits}
 
 
 @stage
 def bootstrap(task: Task) -> Stored:
-    (whole,), censoring = task.read("fit", "fits"), task.read("censoring") if "censoring" in task else None
+    censoring = task.read("censoring") if "censoring" in task else None
     replicates = range(*task["replicates"])
-    return {"fits": refit(task.method, task.cohort, whole, censoring, *task.question, task["seed"], replicates)}
+    return {"fits": refit(task.method, task.cohort, censoring, *task.question, task["seed"], replicates)}
 
 
 @stage
@@ -54,6 +50,10 @@ def nested(task: Task) -> Stored:
 def _store(task: Task, predictions: Predictions) -> Stored:
     """With repeated folds, the table holds the first repeat, so that its keys stay unique."""
     cohort, (target, horizons) = task.cohort, task.question
+    beyond = task.read("outcomes").beyond
+    if "reach" in task:  # an external cohort's predictions are judged by the study's follow-up
+        everyone = task.read("reach").beyond(cohort.people, horizons)
+        beyond = {origin: everyone[:, members] for origin, members in cohort.members.items()}
 
     def rows() -> Iterator[pa.Table]:
         for evaluation, by_origin in predictions.values.items():
@@ -61,7 +61,15 @@ def _store(task: Task, predictions: Predictions) -> Stored:
                 process, ids = derive(cohort.graph, target, origin), cohort.people.ids[cohort.members[origin]]
                 for low in range(0, len(ids), _PEOPLE_PER_ROW_GROUP):
                     part = slice(low, low + _PEOPLE_PER_ROW_GROUP)
-                    block = Block(task["model"], cohort.landmark, process, ids[part], horizons, values[0, ..., part])
+                    block = Block(
+                        task["model"],
+                        cohort.landmark,
+                        process,
+                        ids[part],
+                        horizons,
+                        values[0, ..., part],
+                        beyond[origin][:, part],
+                    )
                     yield prediction_rows(block, evaluation)
 
     write_parquet(rows(), PREDICTION_SCHEMA, task.folder / "part.parquet")
@@ -72,7 +80,7 @@ def _store(task: Task, predictions: Predictions) -> Stored:
 def predict(task: Task) -> Stored:
     (whole,), follow_up = task.read("fit", "fits"), task.read("outcomes", "follow_up")
     if not task.cohort.inside(population := whole.basis.condition).all():  # its follow-up may be shorter
-        follow_up = assess_follow_up(task.cohort, task.read("censoring"), *task.question, population)
+        follow_up = assess_follow_up(task.cohort, *task.question, population)
     if "trained" in task:
         follow_ups = [task.read("trained", "follow_up"), follow_up]
         return _store(task, predict_external(whole, task.cohort, follow_ups, *task.question))
@@ -121,11 +129,14 @@ def save_model(task: Task) -> Stored:
         for index, target in enumerate(task["targets"]):
             prefix = f"{landmark!r} {index}"
             for name, (whole,) in task.group(f"{prefix} fit", "fits").items():
-                fits[name, getattr(whole, "target", "")] = whole
+                fits[name, getattr(whole, "target", "")] = whole.shareable()
             blends |= {(name, target): own for name, own in task.group(f"{prefix} blend", "weights").items()}
             for name, follow_up in task.group(f"{prefix} predicted", "follow_up").items():
                 followed |= {(name, target, origin): follow_up.covers(origin, horizons) for origin in follow_up.poor}
-        landmarks[landmark] = LandmarkModel(fits, blends, followed, task.read(f"{landmark!r} description", "ranges"))
+        ranges = task.read(f"{landmark!r} description", "ranges")
+        landmarks[landmark] = LandmarkModel(fits, blends, followed, ranges, task.read(f"{landmark!r} reach", "reach"))
+        if not any(fit.basis.origins for fit in fits.values()):  # even the levels would be a few people's
+            landmarks[landmark] = LandmarkModel({}, {}, {}, {})
     names = (tuple(task["targets"]), tuple(task["models"]), task["codes"], task["imputes"])
     SavedModel(whole.basis.graph, task["time_unit"], horizons, *names, landmarks).save(task.folder / "model.npz")
     return {}

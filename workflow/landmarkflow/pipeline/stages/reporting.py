@@ -5,8 +5,9 @@ from contextlib import suppress
 import pandas as pd
 from platformdirs import user_cache_path
 
+from landmarkflow.evaluation.effects import COEFFICIENT_COLUMNS, EFFECT_COLUMNS
+from landmarkflow.evaluation.headlines import adjust_headlines
 from landmarkflow.evaluation.scores import ALL
-from landmarkflow.evaluation.verdicts import adjust_headlines
 from landmarkflow.pipeline.cache import read_json, write_json
 from landmarkflow.pipeline.export import write_csv
 from landmarkflow.pipeline.stages.task import Stored, Task, stage
@@ -16,8 +17,9 @@ from landmarkflow.report.results import Results
 from landmarkflow.simulation import experiment
 from landmarkflow.simulation.scenario import Simulation
 
-# Rows that several jobs give alike: every target has the profiles, and both cohorts align the fitted models.
+# Rows that several jobs give alike: landmarks share wild values, targets the profiles, and cohorts the alignment.
 _UNIQUE_BY = {
+    "data_notes": ["cohort", "note"],
     "profiles": ["profile", "landmark", "origin", "variable"],
     "alignment": ["model_a", "model_b", "target", "landmark", "dimension"],
 }
@@ -25,7 +27,8 @@ _UNIQUE_BY = {
 
 @stage
 def tables(task: Task) -> Stored:
-    parts: dict[str, list[pd.DataFrame]] = {}
+    always = {"coefficients": COEFFICIENT_COLUMNS, "effects": EFFECT_COLUMNS}  # even if every model is imported
+    parts = {name: [pd.DataFrame(columns=["model", *columns])] for name, columns in always.items()}
     for role, model in zip(task.job.inputs, task["names"], strict=True):
         for name, table in task.read(role, "tables").items():
             if model:

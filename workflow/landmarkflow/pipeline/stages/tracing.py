@@ -40,7 +40,9 @@ def trajectories(task: Task) -> Stored:
     traces = {name: traces[name] for name in task["models"] if name in traces}
     pairs = [pair for pair in route_pairs(task, list(blends)) if set(pair) <= set(traces)]
     basis, people = next(iter(fits.values())).basis, task.read("profiles")
-    tables = curves.trajectory_tables(basis.graph, traces, pairs, people, target, basis.landmark, horizons)
+    tables = curves.trajectory_tables(
+        basis.graph, traces, pairs, people, target, basis.landmark, horizons, task.read("reach")
+    )
     tables["transition_matrices"] = curves.matrix_table(fits, people, follow_ups, target, horizons)
     tables["profiles"] = curves.profile_table(basis.graph, people, basis.landmark, task["variables"])
     return {"tables": tables}

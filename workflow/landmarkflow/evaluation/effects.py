@@ -1,0 +1,55 @@
+"""The tables of slopes: the prediction model's own, and unshrunk ratios with intervals for inference."""
+
+import numpy as np
+import pandas as pd
+
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.evaluation.metrics import Z95
+from landmarkflow.evaluation.outcomes import FollowUp
+from landmarkflow.models.base import Fit, Horizons, Training
+from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.fitting import fit_model
+from landmarkflow.models.ridge import UNSHRUNK
+from landmarkflow.study.methods import FittedMethod
+
+_KEYS = ["landmark", "from", "to", "events", "target", "origin", "horizon", "outcome", "baseline", "term"]
+COEFFICIENT_COLUMNS = [*_KEYS, "estimate", "se", "centre", "penalty", "note"]
+EFFECT_COLUMNS = [*_KEYS, "against", "ratio", "lower", "upper", "note"]
+_REDUCED = "no finite fit exists, so a bias-reducing penalty was used"
+_ALIASED = "not estimable: its baseline is absent from this fit, or other terms imply it"
+
+
+def _rows(fit: Fit, follow_up: FollowUp | None) -> pd.DataFrame:
+    """Without the cells that are past follow-up."""
+    rows = pd.DataFrame(fit.coefficients(), columns=[*COEFFICIENT_COLUMNS, "against", "reduced", "aliased"])
+    rows = rows.astype({"estimate": float, "se": float, "horizon": float, "reduced": bool, "aliased": bool})
+    if follow_up is not None:
+        for (state, horizon), cell in rows.groupby(["origin", "horizon"]):
+            origin = fit.basis.graph.states.index(state)
+            origins = [origin] if origin in follow_up.poor else list(follow_up.poor)  # a step may start elsewhere
+            if not any(follow_up.covers(own, [horizon])[0] for own in origins):
+                rows = rows.drop(cell.index)
+    return rows.assign(landmark=fit.basis.landmark)
+
+
+def slope_tables(
+    method: FittedMethod,
+    fit: Fit,
+    cohort: Cohort,
+    censoring: CensoringModel | None,
+    follow_up: FollowUp | None,
+    target: str,
+    horizons: Horizons,
+) -> dict[str, pd.DataFrame]:
+    """`censoring` and `follow_up` are for a method that is fitted to weighted outcomes."""
+    training = Training(cohort, np.ones(len(cohort)), target, tuple(horizons), censoring)
+    rows = _rows(fit_model(method.model_copy(update={"penalty": UNSHRUNK}), training), follow_up)
+    log_ratio = rows["estimate"].mask(rows["aliased"])
+    with np.errstate(over="ignore"):  # per unit of a predictor on a tiny scale
+        effects = rows.assign(
+            ratio=np.exp(log_ratio),
+            lower=np.exp(log_ratio - Z95 * rows["se"]),
+            upper=np.exp(log_ratio + Z95 * rows["se"]),
+            note=rows["note"].mask(rows["reduced"] & log_ratio.notna(), _REDUCED).mask(rows["aliased"], _ALIASED),
+        )
+    return {"coefficients": _rows(fit, follow_up)[COEFFICIENT_COLUMNS], "effects": effects[EFFECT_COLUMNS]}
