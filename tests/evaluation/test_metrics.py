@@ -48,6 +48,17 @@ def test_standard_errors_match_the_spread_over_samples():
     np.testing.assert_allclose(errors.mean(1), values.std(1), rtol=0.11)  # 3 SE of a spread from 400 samples
 
 
+def test_calibrations_standard_errors_match_the_spread_over_samples():
+    random, found = np.random.default_rng(1), []
+    for _ in range(400):
+        p = random.uniform(0.05, 0.7, 600)
+        rows = calibrate(p, random.random(600) < p, random.uniform(1, 3, 600))
+        ratio, slope = [row for _, row in rows if row.get("metric") in ("observed_expected", "slope")]
+        found.append([(row["estimate"], (row["upper"] - row["lower"]) / 3.92) for row in (ratio, slope)])
+    values, errors = np.array(found).T
+    np.testing.assert_allclose(errors.mean(1), values.std(1), rtol=0.11)
+
+
 def test_pooling_origins_equals_scoring_everyone_together():
     random = np.random.default_rng(1)
     p, labels, weights = two_outcomes(random.random(50)), random.integers(2, size=50), random.uniform(1, 3, 50)

@@ -6,6 +6,7 @@ from statsmodels.discrete.discrete_model import MNLogit
 from landmarkflow.data.design import Block
 from landmarkflow.models.cox_regression import CoxProblem
 from landmarkflow.models.mnlogit import WeightedMNLogit
+from landmarkflow.models.ridge import maximise
 from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.targets import derive
@@ -102,6 +103,26 @@ def test_auto_shrinks_noise_and_spares_signal():
         return np.linalg.norm(auto) / np.linalg.norm(free)
 
     assert kept("+".join(noise)) < 0.8 < 0.97 < kept("x + z") < 1
+
+
+def test_auto_is_the_precision_of_many_normal_slopes():
+    """Each of 400 slopes is seen with variance 1/100, and they have variance 1/50 themselves."""
+    seen = np.full(400, np.sqrt(1 / 50 + 1 / 100))
+
+    def derivatives(params):
+        return -50 * np.square(params - seen).sum(), 100 * (seen - params), 100 * np.eye(400)
+
+    assert maximise(derivatives, np.zeros(400), np.eye(400), "auto")[1] == pytest.approx(50, rel=0.02)
+
+
+@pytest.mark.parametrize("method", ["cox", "multinomial"])
+def test_hiding_the_centre_of_a_rare_column_changes_no_prediction(method):
+    frames, found = tables(150), []
+    rare = (frames["baseline.csv"]["id"] % 50 == 0) * 1
+    for column in (rare, rare + 1):
+        cohort = cohort_of(frames | {"baseline.csv": frames["baseline.csv"].assign(c=column)}, 0)
+        found.append(predict(fit(cohort, method, predictors="x + c"), cohort))
+    np.testing.assert_allclose(*found, atol=1e-9)
 
 
 def test_an_unpenalised_fit_that_does_not_exist_blocks_only_the_cells_that_need_it():

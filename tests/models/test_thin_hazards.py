@@ -30,6 +30,14 @@ def test_the_hazard_goes_on_at_events_over_time_at_risk():
     assert found[0, 0, 0] == pytest.approx(np.exp(-2 * 3 / 18))
 
 
+def test_time_at_risk_counts_by_relative_risk():
+    cohort = cohort_of(mortality(np.array([1, 2, 3, 9, 9, 9]), 4, x=[1, 0, 1, 0, 0, 1]), 0, 5, MORTAL_GRAPH)
+    model = fit(cohort, "cox", clock="reset", predictors="x", penalty="none")
+    ratio = np.exp(model.hazards[0].regression.slopes[0, 0])
+    veteran = People(np.array(["v"]), {"sojourn": Column(np.array([50.0])), "x": Column(np.zeros(1))})
+    assert model.predict(veteran, DEATH, (2.0,))[0, 0, 0] == pytest.approx(np.exp(-2 * 3 / (10 + 8 * ratio)))
+
+
 def test_the_two_clocks_agree_when_every_stay_starts_at_the_landmark():
     random = np.random.default_rng(1)
     cohort = cohort_of(mortality(random.exponential(2, 80), 9, x=random.normal(size=80)), 0, 4, MORTAL_GRAPH)

@@ -1,5 +1,7 @@
 """Times recorded in whole years."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import statsmodels.api as sm
 from scipy.optimize import approx_fprime, minimize
 
 from landmarkflow.evaluation.assumptions import check_assumptions
+from landmarkflow.models.censoring import fit_censoring
 from landmarkflow.models.hazards import forward_timeline
 from landmarkflow.models.partial_likelihood import PartialLikelihood
 from landmarkflow.models.risk_sets import RiskSets
@@ -79,6 +82,24 @@ def test_whole_years_do_not_look_like_effects_that_change():
     cohorts = [yearly(20_000, seed) for seed in range(10)]
     found = pd.concat(check_assumptions("m", fit(cohort, "cox", predictors="x"), cohort) for cohort in cohorts)
     assert found.query("check == 'proportional_hazards'")["statistic"].mean() < 2  # 1, with a standard error of 0.32
+
+
+def test_the_checks_allow_for_a_strong_competing_edge():
+    edges = {"Well->Ill": {"rate": 0.5}, "Well->Dead": {"rate": 0.5, "effects": {"x": 1.5}}}
+    cohort = yearly(100_000, edges=edges)
+    assert check_assumptions("m", fit(cohort, "cox", predictors="x"), cohort)["statistic"].max() < 9
+
+
+def test_censoring_in_whole_years_keeps_its_effect():
+    random = np.random.default_rng(1)
+    x = random.normal(size=300)
+    end = np.ceil(random.exponential(2 * np.exp(-0.4 * x)))
+    cohort = cohort_of(mortality(np.full(300, 99), end, x=x), 0, 3.5, MORTAL_GRAPH)
+    everyone = np.ones(300)
+    unsplit = replace(fit_censoring(cohort, "", everyone), regression=None)  # lends only its empty tree
+    censoring = fit_censoring(cohort, "x", everyone, unsplit)
+    as_deaths = fit(cohort_of(mortality(end, 9, x=x), 0, 3.5, MORTAL_GRAPH), "cox", predictors="x")
+    np.testing.assert_allclose(censoring.regression.slopes, slopes(as_deaths), atol=1e-7)
 
 
 def test_whole_years_in_an_illness_death_process():

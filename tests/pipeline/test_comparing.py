@@ -5,8 +5,14 @@ import pandas as pd
 import pytest
 
 from landmarkflow import UserError, predict
+from landmarkflow.evaluation.folds import assign_folds
+from landmarkflow.evaluation.outcomes import observe
+from landmarkflow.evaluation.predictions import Predictions
+from landmarkflow.evaluation.scores import score_landmark
+from landmarkflow.models.censoring import fit_censoring
+from landmarkflow.study.schema import Validation
 from scripts.error_rates import EQUAL_PAIRS, ROUTES, scenario, winner
-from tests.helpers import probabilities, run, tables
+from tests.helpers import cohort_of, fit, probabilities, run, tables
 
 FRAMES = tables(1500)
 COX = {"method": "cox"}
@@ -57,6 +63,26 @@ def test_the_headline_is_the_mean_paired_difference_over_horizons(results):
     means = brier.query("outcome == 'all'").groupby("model")["estimate"].mean()
     assert row["difference"] == pytest.approx(means["cox"] - means["blind"])
     np.testing.assert_allclose(brier.query("outcome != 'all'").groupby("model")["estimate"].sum() / 2, means)
+
+
+@pytest.mark.parametrize(("refitted", "factor"), [(0.0, 1), (0.1, 1.04), (0.5, 1.08)])
+def test_a_held_out_difference_is_widened_by_the_noise_of_refitting(refitted, factor):
+    """The held-out gap between the models is the apparent one, give or take the share `refitted`."""
+    cohort = cohort_of(tables(300), 0)
+    outcomes = observe(cohort, fit_censoring(cohort, "", np.ones(300)), "occupation", [3.0])
+    gap = np.array([0.1, -0.1, 0])[None, None, :, None] * np.ones(300)
+
+    def predictions(apparent, held_out):
+        values = {"apparent": {0: 1 / 3 + apparent * gap}, "held_out": {0: 1 / 3 + held_out * gap}}
+        return Predictions(fit(cohort, "cox").estimand("occupation", [3.0]), values, {})
+
+    def error(models):
+        folds = assign_folds(cohort, Validation(), 1)
+        ((_, headline),) = score_landmark(cohort, models, outcomes, folds, {("a", "b"): "aligned"})[2].values()
+        return np.linalg.norm(headline.influence)
+
+    plain, widened = (error({"a": predictions(1 - share, 1), "b": predictions(0, 0)}) for share in (0, refitted))
+    assert widened / plain == pytest.approx(factor)
 
 
 def test_equally_good_models_seldom_get_a_winner():

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 from landmarkflow import UserError, predict
+from landmarkflow.models.categorical import fit_categorical
 from tests.helpers import MORTAL, MORTAL_GRAPH, cohort_of, fit, mortality, risk_of_death, run
 
 STUDY = {"states": MORTAL, "landmarks": 0, "horizons": 3}
@@ -67,6 +68,15 @@ def test_the_penalty_meets_the_effective_sample_size():
             )[:60]
         )
     np.testing.assert_allclose(*found, atol=1e-9)
+
+
+def test_unequal_weights_count_as_their_effective_sample_size():
+    random = np.random.default_rng(1)
+    cohort = cohort_of(mortality(random.exponential(3, 80), 9, x=random.normal(size=80)), 0, 3, MORTAL_GRAPH)
+    (design, x), labels, weights = cohort.design("x"), random.integers(2, size=80), random.lognormal(size=80)
+    cell = fit_categorical(x, design, labels, 2, np.ones(80), weights, 6.0)
+    score = (weights * (labels - cell.probabilities(x)[1])) @ x[0] * weights.sum() / (weights @ weights)
+    assert score == pytest.approx(6 / 2 * cell.regression.slopes[0, 1] * x.var())  # each outcome has half the slope
 
 
 def incomplete(subjects):

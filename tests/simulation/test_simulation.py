@@ -6,6 +6,7 @@ from landmarkflow.simulation.cohorts import true_probabilities
 from landmarkflow.simulation.experiment import run_replicates, summarise
 from landmarkflow.simulation.scenario import Simulation
 from landmarkflow.study.targets import derive
+from scripts.interval_coverage import design, risk_coverage
 from tests.helpers import EDGES, GRAPH, ROOT, WEIBULL_EDGES, cli, cohort_of, computed, run_file, scenario, tables
 
 
@@ -46,6 +47,11 @@ def test_intervals_cover_the_truth_about_as_often_as_they_claim():
     found = summarise(run_replicates(simulation, simulation.scenarios["markov"], range(15)).assign(scenario=""))
     row = found.query("model == 'm' and origin == 'all' and metric == 'coverage'").iloc[0]
     assert abs(row["estimate"] - 0.95) < 3 * row["mc_error"] < 0.1
+
+
+def test_intervals_cover_with_one_strong_predictor_among_many():
+    simulation = Simulation.model_validate(design(30, 19).model_dump() | {"models": {"cox": {"method": "cox"}}})
+    assert risk_coverage(simulation, 30)["value"].mean() > 0.85  # 0.95, with a standard error of 0.03
 
 
 def test_the_command_reports_errors_and_more_replicates_reuse_the_earlier(tmp_path):
