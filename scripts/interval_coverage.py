@@ -57,7 +57,7 @@ def ratio_coverage(simulation: Simulation, cohorts: int) -> Iterator[Row]:
                 yield {"what": "ratios of the useless ones", "model": model, "value": covered[1:].mean()}
 
 
-def main(for_risks: int = 400, for_ratios: int = 2000) -> None:
+def main(for_risks: int = 300, for_ratios: int = 1000) -> None:
     for useless in (0, 8, 30):
         simulation = design(useless)
         rows = pd.concat([risk_coverage(simulation, for_risks), pd.DataFrame(ratio_coverage(simulation, for_ratios))])

@@ -41,10 +41,26 @@ def with_slips(column):
         entered("Dead").isna().map({True: "alive", False: "cancer"}).mask(entered("Dead") > 6, "other"),
         (entered("Dead") < 3) * 1,
         entered("Ill"),
+        (entered("Dead").notna() * 1).mask(lambda own: own.index % 10 == 0),
+        entered("Dead").notna().map({True: "yes", False: "no"}).mask(lambda own: own.index % 10 == 0, "not sure"),
+        entered("Ill")
+        .map(lambda time: "none" if np.isnan(time) else ["sibling", "other"][int(time * 99) % 2])
+        .mask(lambda own: own.index % 7 == 0, "none"),
         -365.25 * ROWS.groupby("id")["time"].max(),
         ROWS.query("state == 'Ill'").groupby("id").size().reindex(range(1, 801), fill_value=0),
     ],
-    ids=["ever ill", "with slips", "cause of death", "dead by 3", "time of onset", "follow-up in days", "episodes"],
+    ids=[
+        "ever ill",
+        "with slips",
+        "cause of death",
+        "dead by 3",
+        "time of onset",
+        "with blanks",
+        "with a doubtful level",
+        "donor",
+        "follow-up in days",
+        "episodes",
+    ],
 )
 def test_a_column_that_restates_a_later_transition_is_refused(column):
     with pytest.raises(UserError, match="'c' tells the future"):
@@ -73,6 +89,19 @@ def test_wild_values(wild):
     assert wild_values(np.concatenate([tame, wild, [np.nan]])) == sorted(set(wild))
 
 
+def test_a_code_among_flags_or_grades_is_wild():
+    assert wild_values(np.append(np.arange(100) % 2, 999.0)) == [999]
+    assert wild_values(np.append(np.arange(100) % 4 + 1, 9.0)) == [9]
+
+
+def test_many_small_sites_do_not_tell_the_future():
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        frames = mortality(random.exponential(60, 500), 5, site=[f"s{i}" for i in random.integers(100, size=500)])
+        data = dataset(frames, MORTAL_GRAPH)
+        assert screen(data, 0, select(data, 0, ["site"]), ["site"], {}, ()) == []
+
+
 def test_skewed_and_rare_values_are_not_wild():
     random = np.random.default_rng(1)
     assert sum(bool(wild_values(random.lognormal(size=500))) for _ in range(200)) < 0.05 * 200
@@ -82,7 +111,7 @@ def test_skewed_and_rare_values_are_not_wild():
 def test_wild_values_and_heavy_imputation_are_cautions():
     x = FRAMES["baseline.csv"].set_index("id")["x"]
     assert "c has the value 999," in screened("c", x.mask(x.index == entered("Dead").idxmax(), 999))[0]
-    assert "c is missing and was imputed for 2" in screened("c", x.mask(x.index % 4 == 0), impute=True)[0]
+    assert "imputed: c for 2" in screened("c", x.mask(x.index % 4 == 0), impute=True)[0]
     assert screened("c", x.mask(x.index % 40 == 0), impute=True) == []
 
 

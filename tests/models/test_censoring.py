@@ -105,6 +105,19 @@ def test_a_site_that_mostly_closes_before_all_sites_lose_some(sites):
         assert abs(error[own].mean()) < 0.04  # 2.5 SE at the site that closes
 
 
+def test_a_small_site_that_closes_is_left_out_and_no_other():
+    found = []
+    for seed in range(30):
+        random, site = np.random.default_rng(seed), np.arange(600) // 12
+        end = np.minimum(random.exponential(6, 600), np.where(site == 0, 3, 9))
+        cohort = from_start(mortality(random.exponential(12, 600), end, site=site), 4)
+        beyond = weights_at(cohort, "factor(site)", 4)[1]
+        found.append((beyond[site == 0].all(), beyond[site > 0].mean()))
+    closed, others = np.mean(found, axis=0)
+    assert closed > 0.85  # in the rest, fewer than three were still there when it closed
+    assert others < 0.005
+
+
 def test_few_censorings_and_many_predictors_give_nearly_plain_weights():
     for seed in range(10):
         random = np.random.default_rng(seed)

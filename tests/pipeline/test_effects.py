@@ -114,7 +114,7 @@ def test_predict_names_what_it_filled_in_and_refuses_a_blank_that_training_never
     assert predict(results, people).groupby("id")["imputed"].first().tolist() == ["", "age", "age, sex"]
     with pytest.raises(UserError, match=r"'arm' is blank for b\. It never was in training"):
         predict(results, people.assign(arm=[1, None, 0]))
-    assert "age is missing and was imputed for" in (results.folder / "report.html").read_text()
+    assert "has to be imputed: age for 2" in (results.folder / "report.html").read_text()
 
 
 def test_heavy_loss_through_the_population_is_a_caution(tmp_path):

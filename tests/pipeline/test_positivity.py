@@ -29,6 +29,18 @@ def test_every_model_answers_rightly_for_everyone_and_the_pair_is_aligned(result
     assert set(results["alignment"]["status"]) == {"aligned"}
 
 
+def test_the_blend_leaves_them_to_the_transition_route(results):
+    person = pd.DataFrame([{"id": "p", "landmark": 0, "state": "Alive", "x": 0, "site": "closed"}])
+    for rows, keys in (
+        (results["predictions"], ["evaluation", "id"]),
+        (results["trajectories"].query("horizon in (1, 4)"), ["profile"]),
+        (predict(results, person), ["id"]),
+    ):
+        wide = rows.pivot_table("probability", ["extrapolated", "horizon", "outcome", *keys], "model")
+        same = (wide["blend"] == wide["transition"]).groupby("extrapolated").mean()
+        assert same.to_dict() == {False: 0, True: 1}
+
+
 def test_the_whole_site_is_left_out_of_the_scores_and_named(results):
     left_out = results["left_out"].query("variable == 'site'")
     assert left_out[["horizon", "group", "left_out"]].to_numpy().tolist() == [

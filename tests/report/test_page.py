@@ -107,6 +107,18 @@ def test_it_says_when_neither_route_beats_the_reference(tmp_path):
     )
 
 
+def test_it_says_when_the_external_cohort_is_predicted_worse_than_by_the_reference(tmp_path):
+    other = {f"other_{name}": frame for name, frame in tables(400, seed=2).items()}
+    other["other_baseline.csv"]["x"] *= -1
+    external = {
+        "histories": {"path": "other_events.csv", "layout": "events"},
+        "covariates": {"path": "other_baseline.csv"},
+    }
+    html = (run(tmp_path, tables(400) | other, validation={"external": external}).folder / "report.html").read_text()
+    assert "direct and transition do clearly worse" in html
+    assert "For the external cohort, direct, transition and blend predicted occupation clearly worse" in html
+
+
 def test_no_cell_can_become_a_formula_and_loading_undoes_the_guard(results):
     import csv
 

@@ -15,7 +15,7 @@ from landmarkflow.study.formula import HISTORY_VARIABLES, parse_formula
 from landmarkflow.study.names import find_level, fold, number_text
 
 _HEAVY_IMPUTATION = 0.1
-_WILD_GAP = 2  # times the range of all the other values
+_WILD_GAP = 2  # times the range of all the other values; once is enough for a value that looks like a code
 _WILD_SHARE = 0.25
 _FEWEST_TAME = 20
 
@@ -36,21 +36,30 @@ def screen(
     people = people_at(dataset, landmark, chosen.stays, chosen.variables)
     for name, level in baselines.items():
         _check_baseline(name, level, dataset, people, formulas)
-    cautions = []
-    for name in sorted({name for formula in formulas for name in parse_formula(formula).variables}):
+    factors = [factor for formula in formulas for factor in parse_formula(formula).factors.values()]
+    cautions, heavy = [], []
+    for name in sorted({name for factor in factors for name in factor.variables} - set(HISTORY_VARIABLES)):
         column = people[name]
         if len(people) and (share := np.isnan(column.values).mean()) > _HEAVY_IMPUTATION:
-            cautions.append(
-                f"At landmark {landmark:g}, {name} is missing and was imputed for {share:.0%} of the cohort, so its "
-                "effect and their predictions are less sure than the intervals say."
-            )
-        if column.levels is None and name not in HISTORY_VARIABLES:
-            cautions += [
-                f"{name} has the value {number_text(value)}, far from all its others, which can flatten its effect. "
-                "Correct it, list it under `na:` if it means missing, or transform the predictor."
-                for value in wild_values(column.values)
-            ]
+            heavy.append(f"{name} for {share:.0%}")
+        logged = all(factor.text.startswith("log") for factor in factors if name in factor.variables)
+        cautions += [
+            f"{name} has the value {number_text(value)}, far from all its others, which can flatten its effect. "
+            "Correct it, or list it under `na:` if it means missing."
+            for value in (wild_values(column.values) if column.levels is None else ())
+            if _is_a_code(value) or not logged
+        ]
+    if heavy:
+        cautions.append(
+            f"At landmark {landmark:g}, much is missing and has to be imputed: {', '.join(heavy)} of the cohort. Those "
+            "effects and predictions are less sure than the intervals say."
+        )
     return cautions
+
+
+def _is_a_code(value: float) -> bool:
+    """Such as 9, -99 or 999.9."""
+    return not number_text(value).strip("-.9")
 
 
 def wild_values(values: np.ndarray) -> list[float]:
@@ -58,10 +67,11 @@ def wild_values(values: np.ndarray) -> list[float]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     for low, high in sorted(product(range(3), repeat=2), key=sum, reverse=True):
         tame = slice(low, max(len(distinct) - high, 0))
-        if len(distinct[tame]) < 3 or counts[tame].sum() < max(_FEWEST_TAME, (1 - _WILD_SHARE) * counts.sum()):
+        if len(distinct[tame]) < 2 or counts[tame].sum() < max(_FEWEST_TAME, (1 - _WILD_SHARE) * counts.sum()):
             continue
         wild, (first, last) = np.delete(distinct, tame), distinct[tame][[0, -1]]
-        if (np.maximum(first - wild, wild - last) > _WILD_GAP * (last - first)).all():
+        needed = np.array([1 if _is_a_code(value) else _WILD_GAP for value in wild]) * (last - first)
+        if (np.maximum(first - wild, wild - last) > needed).all():
             return wild.tolist()
     return []
 

@@ -1,7 +1,8 @@
 """Convex mixes of models' predictions, with fixed or learned weights."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.folds import WHOLE, Folds, Split
 from landmarkflow.evaluation.outcomes import Outcomes, observe
 from landmarkflow.evaluation.predictions import (
+    APPARENT,
     HELD_OUT,
     ByOrigin,
     Predictions,
@@ -18,7 +20,7 @@ from landmarkflow.evaluation.predictions import (
 )
 from landmarkflow.models.base import Horizons, Support
 from landmarkflow.models.censoring import CensoringModel
-from landmarkflow.models.saved import mix
+from landmarkflow.models.saved import mix, stand_in
 from landmarkflow.study.methods import Blend, FittedMethod
 
 _PRIOR_SPREAD = 0.25  # of a learned weight about its equal share
@@ -63,6 +65,29 @@ def blend_predictions(
     )
     support = {cell: sum((m.support[cell] for m in members.values()), Support()) for cell in first.support}
     return Predictions(estimand, values, support)
+
+
+def with_stand_ins(
+    blended: Predictions, members: Sequence[Predictions], beyond: Mapping[str, Mapping[int, np.ndarray]]
+) -> Predictions:
+    """`beyond` is by evaluation and origin: (repeat, horizon, subject)."""
+    for evaluation, by_origin in blended.values.items():
+        for origin, values in by_origin.items():
+            for repeat, own in enumerate(beyond[evaluation][origin]):
+                parts = [member.values[evaluation][origin][repeat] for member in members]
+                values[repeat] = stand_in(values[repeat], parts, own)
+    return blended
+
+
+def beyond_by_fold(
+    cohort: Cohort, folds: Folds, censorings: Mapping[Split, CensoringModel], horizons: Horizons
+) -> dict[str, ByOrigin]:
+    """Who is beyond follow-up. For a held-out prediction that is judged without the subject's own fold."""
+    apparent = {origin: censorings[WHOLE].beyond(cohort, origin, horizons)[None] for origin in cohort.members}
+    held_out = {origin: np.zeros((len(folds.fold), *own.shape[1:]), bool) for origin, own in apparent.items()}
+    for split, (origin, rows) in product(folds.outer, cohort.members.items()):
+        held_out[origin][split[0]] |= censorings[split].beyond(cohort, origin, horizons) & folds.test(split)[rows]
+    return {APPARENT: apparent, HELD_OUT: held_out}
 
 
 def whole_weights(members: Mapping[str, Predictions], outcomes: Outcomes) -> Weights:

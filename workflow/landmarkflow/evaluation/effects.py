@@ -1,5 +1,7 @@
 """The tables of slopes: the prediction model's own, and unshrunk ratios with intervals for inference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,7 @@ from landmarkflow.models.base import Fit, Horizons, Training
 from landmarkflow.models.censoring import CensoringModel
 from landmarkflow.models.fitting import fit_model
 from landmarkflow.models.ridge import UNSHRUNK
+from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import FittedMethod
 
 _KEYS = ["landmark", "from", "to", "events", "target", "origin", "horizon", "outcome", "baseline", "term"]
@@ -32,6 +35,15 @@ def _rows(fit: Fit, follow_up: FollowUp | None) -> pd.DataFrame:
     return rows.assign(landmark=fit.basis.landmark)
 
 
+def _rare_terms(fit: Fit, cohort: Cohort) -> set[str]:
+    """Those whose ratio would tell of a few people's outcomes."""
+    rare = set()
+    for design in fit.designs.values():
+        x = replace(design, fills={}).matrix(cohort.people)
+        rare |= set(np.array(design.names)[np.count_nonzero(np.nan_to_num(x), axis=1) < SMALLEST_GROUP])
+    return rare
+
+
 def slope_tables(
     method: FittedMethod,
     fit: Fit,
@@ -44,12 +56,14 @@ def slope_tables(
     """`censoring` and `follow_up` are for a method that is fitted to weighted outcomes."""
     training = Training(cohort, np.ones(len(cohort)), target, tuple(horizons), censoring)
     rows = _rows(fit_model(method.model_copy(update={"penalty": UNSHRUNK}), training), follow_up)
-    log_ratio = rows["estimate"].mask(rows["aliased"])
+    rare = rows["term"].isin(_rare_terms(fit, cohort)) & rows["estimate"].notna()
+    log_ratio = rows["estimate"].mask(rows["aliased"] | rare)
+    note = rows["note"].mask(rows["reduced"] & log_ratio.notna(), _REDUCED).mask(rows["aliased"], _ALIASED)
     with np.errstate(over="ignore"):  # per unit of a predictor on a tiny scale
         effects = rows.assign(
             ratio=np.exp(log_ratio),
             lower=np.exp(log_ratio - Z95 * rows["se"]),
             upper=np.exp(log_ratio + Z95 * rows["se"]),
-            note=rows["note"].mask(rows["reduced"] & log_ratio.notna(), _REDUCED).mask(rows["aliased"], _ALIASED),
+            note=note.mask(rare, f"fewer than {SMALLEST_GROUP} people have it"),
         )
     return {"coefficients": _rows(fit, follow_up)[COEFFICIENT_COLUMNS], "effects": effects[EFFECT_COLUMNS]}

@@ -52,6 +52,8 @@ def support_table(
                     weights, beyond = weights[predicted], beyond[predicted]
                 if beyond.any() and model != REFERENCE:
                     support += Support(cautions=(_EXTRAPOLATED.format(beyond.sum(), POOR_FOLLOW_UP),))
+                if origin not in cohort.sizeable:  # the other cautions would tell what became of them
+                    support = Support(support.obstacles, (f"only {len(weights)} subject(s)",))
                 ratio = support.events_per_parameter if np.isfinite(support.events_per_parameter) else np.nan
                 effective = weights.sum() ** 2 / (weights @ weights or 1)
                 poor = max(follow_up.share(horizon, origin), beyond.mean())

@@ -13,7 +13,7 @@ from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.evaluation.risk_intervals import Spread
 from landmarkflow.models.base import Fit, Horizons
 from landmarkflow.models.censoring import Reach
-from landmarkflow.models.saved import mix
+from landmarkflow.models.saved import mix, stand_in
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_vectors
 from landmarkflow.study.graph import StateGraph
@@ -86,11 +86,21 @@ def _common(traces: Sequence[Traces]) -> list[float]:
     return sorted(set.intersection(*(set(own.horizons) for own in traces)))
 
 
-def blend_traces(traces: Mapping[str, Traces], weights: Mapping[str, float]) -> Traces:
+def blend_traces(
+    traces: Mapping[str, Traces],
+    weights: Mapping[str, float],
+    stand_ins: Sequence[str],
+    reach: Reach,
+    profiles: Mapping[int, People],
+) -> Traces:
     horizons = _common([traces[name] for name in weights])
     members = {name: traces[name].at(horizons).values for name in weights}
     origins = next(iter(members.values()))
-    values = {o: mix({name: own[o] for name, own in members.items()}, weights) for o in origins}
+    values = {}
+    for origin in origins:
+        blended = mix({name: own[origin] for name, own in members.items()}, weights)
+        beyond = reach.beyond(profiles[origin], horizons)
+        values[origin] = stand_in(blended, [members[name][origin] for name in stand_ins], beyond)
     return Traces(tuple(horizons), values, {o: min(traces[name].informants[o] for name in weights) for o in origins})
 
 

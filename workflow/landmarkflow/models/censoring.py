@@ -28,7 +28,7 @@ def _keys(cohort: Cohort, stratum: np.ndarray, tick: np.ndarray | int) -> np.nda
 
 
 def _strata(cohort: Cohort, leaf: np.ndarray, state: np.ndarray) -> np.ndarray:
-    return leaf.astype(np.int16) * len(cohort.graph.states) + state
+    return leaf.astype(np.int32) * len(cohort.graph.states) + state
 
 
 @storable

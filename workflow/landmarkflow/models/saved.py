@@ -1,6 +1,6 @@
 """A study's fitted models, with no subject's row in them, and predicting new people from those."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from zipfile import BadZipFile
@@ -30,6 +30,13 @@ def mix(members: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.n
     return np.sum([weight * members[name] for name, weight in weights.items()], axis=0)
 
 
+def stand_in(blended: np.ndarray, members: Sequence[np.ndarray], beyond: np.ndarray) -> np.ndarray:
+    """Gives those beyond follow-up the mean of these members, if any. `beyond` is (horizon, person)."""
+    if not members or not beyond.any():
+        return blended
+    return np.where(beyond[:, None] & ~np.isnan(blended), np.mean(members, axis=0), blended)
+
+
 def predict_within(fit: Fit, people: People, process: Process, horizons: tuple[float, ...]) -> np.ndarray:
     """Predictions for those not known to be outside the fit's population, and NaN for the rest."""
     probability = fit.predict(people, process, horizons)
@@ -47,6 +54,7 @@ class LandmarkModel:
     followed: dict[tuple[str, str, int], np.ndarray]  # the horizons within follow-up, by model, target and origin
     ranges: dict[str, tuple[float, float] | None]  # of each predictor in training; None for a factor
     reach: Reach | None = None
+    stand_ins: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by blend
 
     @property
     def imputable(self) -> set[str]:
@@ -66,7 +74,13 @@ class LandmarkModel:
                 followed = self.followed[name, process.target, process.origin][:, None, None]
                 found[name] = np.where(followed, predict_within(fit, people, process, horizons), np.nan)
         blends = {name: weights for (name, target), weights in self.blends.items() if target == process.target}
-        return found | {name: mix(found, weights) for name, weights in blends.items()}
+        beyond = self.beyond(people, horizons)
+        for name, weights in blends.items():
+            found[name] = stand_in(mix(found, weights), [found[own] for own in self.stand_ins.get(name, ())], beyond)
+        return found
+
+    def beyond(self, people: People, horizons: tuple[float, ...]) -> np.ndarray:
+        return self.reach.beyond(people, horizons) if self.reach else np.zeros((len(horizons), len(people)), bool)
 
 
 @dataclass(frozen=True)
@@ -140,11 +154,7 @@ class SavedModel:
             if bounds is not None:
                 values, slack = (numbers(parse_condition(f"`{name}`").tree, people), 1e-9 * max(map(abs, bounds)))
                 _mark(marks["outside_range"], (values < bounds[0] - slack) | (values > bounds[1] + slack), name)
-        beyond = (
-            model.reach.beyond(people, self.horizons)
-            if model.reach
-            else np.zeros((len(self.horizons), len(people)), bool)
-        )
+        beyond = model.beyond(people, self.horizons)
         for target in self.targets:
             process = derive(self.graph, target, origin)
             found = model.predict(people, process, self.horizons)

@@ -4,19 +4,21 @@ Each split compares observed with expected censorings, overall and piece by piec
 that closes or a late year of entry, which no constant hazard ratio describes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.design import Design
-from landmarkflow.data.histories import CENSORED
+from landmarkflow.data.histories import CENSORED, run_ends
 from landmarkflow.storable import storable
+from landmarkflow.study.limits import SMALLEST_GROUP
 
 _DEPTH = 6
 _SMALLEST_LEAF = 10
 _BINS = 128
+_FEW_VALUES = 5  # a number with no more is also a set of groups
 _PIECES = 8
 _CENSORINGS_PER_PIECE = 20
 _FALSE_SPLIT = 0.05  # a bound on the chance, per leaf
@@ -32,7 +34,7 @@ class Split:
     leaf: int
     factor: str
     above: float | None = None  # a number moves if it is above this, or missing
-    levels: tuple[int, ...] = ()  # a category moves if it is among these; -1 is missing
+    levels: tuple[float, ...] = ()  # otherwise a value moves if it is among these; -1 is missing
 
     def moves(self, values: np.ndarray) -> np.ndarray:
         if self.above is None:
@@ -41,7 +43,7 @@ class Split:
 
 
 def leaves(tree: tuple[Split, ...], values: Mapping[str, np.ndarray], people: int) -> np.ndarray:
-    leaf = np.zeros(people, np.int8)
+    leaf = np.zeros(people, np.int16)
     for number, split in enumerate(tree, 1):
         rows = np.flatnonzero(leaf == split.leaf)
         leaf[rows[split.moves(values[split.factor][rows])]] = number
@@ -59,6 +61,11 @@ class _Search:
         self.bins = {
             text: np.searchsorted(self.cuts[text], own) if text in self.cuts else np.nan_to_num(own + 1).astype(int)
             for text, own in self.values.items()
+        }
+        self.categories = {
+            text: np.unique(own[~np.isnan(own)]).tolist()
+            for text, own in self.values.items()
+            if text not in self.cuts or len(self.cuts[text]) <= _FEW_VALUES
         }
         paths = cohort.paths.take(sampled[cohort.paths.subject])
         self.subject, self.source, self.start = (np.cumsum(sampled) - 1)[paths.subject], paths.source, paths.start
@@ -81,6 +88,27 @@ class _Search:
             counts[0, index] = np.bincount(self.subject[lost][here], weight[lost][here], len(leaf))
             counts[1, index] = np.bincount(self.subject, weight * (hazard[last] - hazard[first]), len(leaf))
         return counts
+
+    def closures(self, weights: np.ndarray) -> Iterator[tuple[str, float]]:
+        """The groups, too small for a deviance to show it, whose last members all leave at about one time.
+
+        If the last k leave while the censoring hazard gathers H, the chance of that is about (1 - exp(-H))^(k - 1).
+        """
+        last = np.flatnonzero(run_ends(self.subject))[weights > 0]
+        last = last[np.argsort(self.stop[last], kind="stable")]
+        subject, stop, lost = self.subject[last], self.stop[last], self.lost[last]
+        before, through = np.searchsorted(stop, stop), np.searchsorted(stop, stop, "right")
+        hazard = np.append(0, np.cumsum(lost / (len(stop) - before)))
+        groups = sum(len(own) for own in self.categories.values())
+        for text, categories in self.categories.items():
+            values = self.values[text][subject]
+            for value in categories:
+                own = np.flatnonzero(values == value)
+                if len(own) >= SMALLEST_GROUP and lost[own[-1]]:
+                    leavers = own[lost[own]][::-1]
+                    gathered = hazard[through[own[-1]]] - hazard[before[leavers]]
+                    if (np.arange(len(leavers)) * np.log(-np.expm1(-gathered))).min() < np.log(_FALSE_SPLIT / groups):
+                        yield text, value
 
     def best(self, leaf: int, rows: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> Split | None:
         counts = counts[:, counts[0].take(rows, axis=1).any(1)].take(rows, axis=2)
@@ -163,4 +191,8 @@ def grow_tree(cohort: Cohort, design: Design, weights: np.ndarray) -> tuple[Spli
         splits = [split for split in found if split]
         growing = [*(split.leaf for split in splits), *range(len(tree) + 1, len(tree) + len(splits) + 1)]
         tree += tuple(splits)
+    for text, value in search.closures(weights):
+        leaf, chosen = leaves(tree, search.values, len(weights)), search.values[text] == value
+        mixed = np.intersect1d(leaf[chosen & (weights > 0)], leaf[~chosen & (weights > 0)])
+        tree += tuple(Split(own, text, levels=(value,)) for own in mixed.tolist())
     return tree

@@ -137,7 +137,14 @@ class LandmarkPlanner:
             if isinstance(model, Blend):
                 inputs = {f"member {member}": found[member] for member in model.of}
                 inputs |= {"weights": internal[name]} if site.role == EXTERNAL else self._inner_folds(model, target)
-                add("blend", name, inputs, blend=model.model_dump(mode="json"), folds=self.folds)
+                add(
+                    "blend",
+                    name,
+                    inputs,
+                    blend=model.model_dump(mode="json"),
+                    folds=self.folds,
+                    stand_ins=study.stand_ins[name],
+                )
                 self.plan.tabulate(found[name])
             elif isinstance(model, Imported) and study.place_of(model) == (site.role, target):
                 source, places = self.files.by_content(model), self.files.places(model)
@@ -192,5 +199,9 @@ class LandmarkPlanner:
                     f"curves of {name}{of_target(target)}{span}",
                 )
                 inputs[f"trace {name} {index}"] = self._add("trace", about, own, self._question(target), source.passes)
-        settings = self._question(target) | {"models": study.model_names, "variables": study.variables}
+        settings = self._question(target) | {
+            "models": study.model_names,
+            "variables": study.variables,
+            "stand_ins": study.stand_ins,
+        }
         self.plan.tabulate(self._add("trajectories", f"trajectories{of_target(target)}", inputs, settings))

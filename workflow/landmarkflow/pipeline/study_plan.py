@@ -36,6 +36,7 @@ def plan_study(study: Study, files: DataFiles, cache: Cache) -> Plan:
         "models": predicting,
         "landmarks": study.landmarks,
         "codes": study.data.histories.codes,
+        "stand_ins": study.stand_ins,
         "imputes": study.missing == "impute",
     }
     model = plan.add("save_model", "saved model", saved, settings)

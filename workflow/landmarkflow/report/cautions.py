@@ -6,8 +6,11 @@ import pandas as pd
 
 from landmarkflow.errors import first_few
 from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS
+from landmarkflow.evaluation.predictions import HELD_OUT
 from landmarkflow.models.base import NOT_ESTIMABLE, WEAK
 from landmarkflow.report.results import Results, listing, texts
+from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.schema import STUDY
 
 _HEAVY_LOSS = 0.05
 _LOSSES = {  # by the start of the reason for exclusion
@@ -25,13 +28,25 @@ def _places(rows: pd.DataFrame) -> str:
 def cautions(results: Results) -> list[str]:
     notes = results["data_notes"]
     return [
+        *_on_harm(results),
         *_on_alignment(results),
         *_on_cohorts(results),
         *_on_positivity(results),
         *_on_support(results),
         *_on_assumptions(results),
-        *notes["note"][notes["weakens"].astype(bool)],
+        *(
+            note if cohort == STUDY else f"In the {cohort} cohort: {note}"
+            for cohort, note, weak in notes.to_numpy()
+            if weak
+        ),
     ]
+
+
+def _on_harm(results: Results) -> Iterator[str]:
+    beaten = results["verdicts"][results["verdicts"]["verdict"] == f"{REFERENCE} is better"]
+    for (evaluation, target), rows in beaten.groupby(["evaluation", "target"], sort=False):
+        who = "held-out people" if evaluation == HELD_OUT else "the external cohort"
+        yield f"For {who}, {listing(rows['model_a'])} predicted {target} clearly worse than a model without predictors."
 
 
 def _on_alignment(results: Results) -> Iterator[str]:

@@ -107,6 +107,8 @@ def _against_reference(pair: list[str], pooled: pd.DataFrame) -> str:
     better = rows["model_a"][rows["verdict"] == rows["model_a"] + " is better"].tolist()
     if REFERENCE in pair or rows.empty:
         return ""
+    if worse := rows["model_a"][rows["verdict"] == f"{REFERENCE} is better"].tolist():
+        return f"{listing(worse)} {'does' if len(worse) == 1 else 'do'} clearly worse"
     if len(better) == 2:
         return "both beat it"
     if better:

@@ -149,6 +149,16 @@ class Analysis(Section):
         return {name: model for name, model in self.models.items() if isinstance(model, Blend)}
 
     @property
+    def stand_ins(self) -> dict[str, list[str]]:
+        """By blend, who predicts for people beyond follow-up. Weights learned on the others say nothing of them."""
+        return {
+            name: [member for member in blend.of if not self.fitted_models[member].weighted and member != REFERENCE]
+            if blend.weights == "learned"
+            else []
+            for name, blend in self.blends.items()
+        }
+
+    @property
     def model_names(self) -> list[str]:
         return [*self.models, REFERENCE]
 

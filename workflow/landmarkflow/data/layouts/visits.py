@@ -80,7 +80,13 @@ def _end_of_follow_up(
         audit.fault("an event after the end of follow-up", late, f"No visit may come after '{source.end}'.")
         blank = np.count_nonzero(np.isnan(end) & ~absorbed[last])
         audit.note(blank, f"Survivors without '{source.end}', followed only to their last visit", weakens=True)
-        end = np.fmax(end, time[last])  # an absorption shows that they were followed to it
+        audit.note(
+            np.count_nonzero(absorbed[last] & (time[last] > end)),
+            f"Absorptions counted though after '{source.end}' (if survivors were followed as long, that overstates "
+            "mortality; give the time to which deaths would have been heard of)",
+            weakens=True,
+        )
+        end = np.fmax(end, time[last])
     else:
         end = _common_end(rows, source.end)
     if source.max_gap:

@@ -12,7 +12,7 @@ from landmarkflow.evaluation.folds import WHOLE, Split
 from landmarkflow.evaluation.imported import imported_predictions
 from landmarkflow.evaluation.imported import read_imported as read_rows
 from landmarkflow.evaluation.outcomes import assess_follow_up
-from landmarkflow.evaluation.predictions import Predictions, cross_predict, fit_splits, predict_external
+from landmarkflow.evaluation.predictions import EXTERNAL, Predictions, cross_predict, fit_splits, predict_external
 from landmarkflow.models.base import Fit
 from landmarkflow.models.censoring import CensoringModel
 from landmarkflow.models.saved import Block, LandmarkModel, SavedModel
@@ -47,13 +47,17 @@ def nested(task: Task) -> Stored:
     return {"nested": blending.predict_inner(task.method, task.cohort, task.folds, task["censoring"], *task.question)}
 
 
+def _beyond(task: Task) -> dict[int, np.ndarray]:
+    if "reach" not in task:
+        return task.read("outcomes").beyond
+    everyone = task.read("reach").beyond(task.cohort.people, task["horizons"])  # by the study's follow-up
+    return {origin: everyone[:, members] for origin, members in task.cohort.members.items()}
+
+
 def _store(task: Task, predictions: Predictions) -> Stored:
     """With repeated folds, the table holds the first repeat, so that its keys stay unique."""
     cohort, (target, horizons) = task.cohort, task.question
-    beyond = task.read("outcomes").beyond
-    if "reach" in task:  # an external cohort's predictions are judged by the study's follow-up
-        everyone = task.read("reach").beyond(cohort.people, horizons)
-        beyond = {origin: everyone[:, members] for origin, members in cohort.members.items()}
+    beyond = _beyond(task)
 
     def rows() -> Iterator[pa.Table]:
         for evaluation, by_origin in predictions.values.items():
@@ -92,8 +96,11 @@ def predict(task: Task) -> Stored:
 @stage
 def blend(task: Task) -> Stored:
     declared, members = Blend.model_validate(task["blend"]), task.group("member", "predictions")
+    stand_ins = [members[name] for name in task["stand_ins"]]
     if "weights" in task:  # an external cohort takes the study's weights
-        return _store(task, blending.blend_predictions(members, {WHOLE: task.read("weights")})) | {"tables": {}}
+        blended = blending.blend_predictions(members, {WHOLE: task.read("weights")})
+        beyond = {EXTERNAL: {origin: own[None] for origin, own in _beyond(task).items()}}
+        return _store(task, blending.with_stand_ins(blended, stand_ins, beyond)) | {"tables": {}}
     weights = {WHOLE: blending.fixed_weights(declared)}
     if declared.weights == "learned":
         inner = task.group("nested", "nested")
@@ -102,8 +109,11 @@ def blend(task: Task) -> Stored:
         )
     rows = [(task["model"], task["target"], task.cohort.landmark, *item) for item in weights[WHOLE].items()]
     table = pd.DataFrame(rows, columns=["model", "target", "landmark", "member", "weight"])
-    stored = _store(task, blending.blend_predictions(members, weights, task.cohort, task.folds))
-    return stored | {"weights": weights[WHOLE], "tables": {"blend_weights": table}}
+    blended = blending.blend_predictions(members, weights, task.cohort, task.folds)
+    if stand_ins:
+        beyond = blending.beyond_by_fold(task.cohort, task.folds, _censorings(task), task["horizons"])
+        blended = blending.with_stand_ins(blended, stand_ins, beyond)
+    return _store(task, blended) | {"weights": weights[WHOLE], "tables": {"blend_weights": table}}
 
 
 @stage
@@ -134,7 +144,9 @@ def save_model(task: Task) -> Stored:
             for name, follow_up in task.group(f"{prefix} predicted", "follow_up").items():
                 followed |= {(name, target, origin): follow_up.covers(origin, horizons) for origin in follow_up.poor}
         ranges = task.read(f"{landmark!r} description", "ranges")
-        landmarks[landmark] = LandmarkModel(fits, blends, followed, ranges, task.read(f"{landmark!r} reach", "reach"))
+        landmarks[landmark] = LandmarkModel(
+            fits, blends, followed, ranges, task.read(f"{landmark!r} reach", "reach"), task["stand_ins"]
+        )
         if not any(fit.basis.origins for fit in fits.values()):  # even the levels would be a few people's
             landmarks[landmark] = LandmarkModel({}, {}, {}, {})
     names = (tuple(task["targets"]), tuple(task["models"]), task["codes"], task["imputes"])

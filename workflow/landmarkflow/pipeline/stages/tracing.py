@@ -36,13 +36,13 @@ def trajectories(task: Task) -> Stored:
         joined = curves.join([own for role, own in shards.items() if role.rpartition(" ")[0] == name])
         traces[name] = joined.within(follow_ups[name], horizons)
     blends = task.group("blend", "weights")
-    traces |= {name: curves.blend_traces(traces, weights) for name, weights in blends.items()}
+    reach, people = task.read("reach"), task.read("profiles")
+    for name, weights in blends.items():
+        traces[name] = curves.blend_traces(traces, weights, task["stand_ins"][name], reach, people)
     traces = {name: traces[name] for name in task["models"] if name in traces}
     pairs = [pair for pair in route_pairs(task, list(blends)) if set(pair) <= set(traces)]
-    basis, people = next(iter(fits.values())).basis, task.read("profiles")
-    tables = curves.trajectory_tables(
-        basis.graph, traces, pairs, people, target, basis.landmark, horizons, task.read("reach")
-    )
+    basis = next(iter(fits.values())).basis
+    tables = curves.trajectory_tables(basis.graph, traces, pairs, people, target, basis.landmark, horizons, reach)
     tables["transition_matrices"] = curves.matrix_table(fits, people, follow_ups, target, horizons)
     tables["profiles"] = curves.profile_table(basis.graph, people, basis.landmark, task["variables"])
     return {"tables": tables}
