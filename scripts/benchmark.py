@@ -15,9 +15,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import yaml
 
 from landmarkflow.simulation.cohorts import SIMULATED_DATA, simulate
@@ -74,12 +76,22 @@ def write_study(folder: Path, subjects: int, replicates: int = 0, seed: int = 1)
 
 def measure(command: list[str]) -> tuple[float, float]:
     """Seconds, and the peak memory in GiB of its largest process (on Linux)."""
-    began = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+    began, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while True:
+            with suppress(psutil.Error, OSError, StopIteration):  # a process may end as it is looked at
+                peak = max(peak, *(_peak_kib(part.pid) for part in (process, *process.children(recursive=True))))
+            with suppress(psutil.TimeoutExpired):
+                status = process.wait(0.5)
+                break
     if status:
         sys.exit(f"{shlex.join(command)} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / 2**20
+    return time.perf_counter() - began, peak / 2**20
+
+
+def _peak_kib(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
 
 
 def landmarkflow(*arguments: object) -> tuple[float, float]:

@@ -46,7 +46,8 @@ def write(folder: Path, subjects: int, states: int = 3, covariates: int = 5, day
         tables["events.csv"]["time"] = np.ceil(tables["events.csv"]["time"] * 365) / 365
     for name, table in tables.items():
         table.to_csv(folder / name, index=False)
-    study = {"time_unit": "years", "states": graph, "data": SIMULATED_DATA, "landmarks": [1], "horizons": [1, 2, 4]}
+    data = SIMULATED_DATA | {"histories": {"path": "events.csv", "layout": "events", "since": "entry"}}
+    study = {"time_unit": "years", "states": graph, "data": data, "landmarks": [1], "horizons": [1, 2, 4]}
     return study | {"predictors": " + ".join(xs), "bootstrap": {"replicates": 0}}
 
 
@@ -77,7 +78,7 @@ def check_layout(layout: str, folder: Path, subjects: int) -> float:
         stays = events.drop_duplicates("id", keep="last").assign(died=lambda last: last["state"] == "Dead")
         options = {"initial": "S0", "end": "time", "entered": {"Dead": {"time": "time", "status": "died"}}}
     elif layout == "visits":
-        options = {"between_visits": "shortest_route", "max_gap": 9}
+        options = {"end": "last_visit"}
     (events if layout in ("events", "visits") else stays).to_csv(folder / "h.csv", index=False)
     return landmarkflow("check", save(folder, study | {"data": study["data"] | {"histories": keys | options}}))[0]
 

@@ -9,29 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from landmarkflow.data.cohort import Cohort, build_cohort
-from landmarkflow.data.selection import select
-from landmarkflow.evaluation.alignment import ALIGNED
-from landmarkflow.evaluation.assumptions import check_assumptions
 from landmarkflow.evaluation.calibration import calibrate
-from landmarkflow.evaluation.folds import WHOLE, assign_folds
 from landmarkflow.evaluation.headlines import CANNOT_TELL
-from landmarkflow.evaluation.metrics import brier
-from landmarkflow.evaluation.outcomes import assess_follow_up, observe
-from landmarkflow.evaluation.predictions import cross_predict, fit_censorings, fit_splits
-from landmarkflow.evaluation.scores import score_landmark
-from landmarkflow.evaluation.verdicts import verdict_table
-from landmarkflow.models.base import Training
-from landmarkflow.models.censoring import fit_censoring
-from landmarkflow.models.cox import fit_transitions
-from landmarkflow.simulation.cohorts import simulate_dataset, true_probabilities
-from landmarkflow.simulation.scenario import Scenario
-from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.methods import FITTED_METHODS, Cox
-from landmarkflow.study.schema import Validation
-from landmarkflow.study.targets import OCCUPATION, derive
+from landmarkflow.evaluation.metrics.brier import brier
+from landmarkflow.pipeline.memory import Memory
+from landmarkflow.pipeline.simulating import plan_replicate
+from landmarkflow.pipeline.study_plan import StudyPlanner
+from landmarkflow.simulation.cohorts import true_probabilities
+from landmarkflow.simulation.scenario import Scenario, Simulation
+from landmarkflow.study.targets import derive
+from landmarkflow.study.targets.occupation import OCCUPATION
 
-GRAPH = StateGraph.declare({"Well": ["Ill", "Dead"], "Ill": ["Well", "Dead"], "Dead": []})
+STATES = {"Well": ["Ill", "Dead"], "Ill": ["Well", "Dead"], "Dead": []}
 HORIZONS = (1.0, 3.0)
 Model = tuple[str, str, str]  # method, penalty, predictors
 # `a` and `b` act alike and `u` and `v` not at all, so the two models of each pair are equally good.
@@ -53,44 +42,44 @@ def scenario(subjects: int = 600, shape: float = 1.0, dropout: float = 0.08) -> 
     return Scenario.model_validate(design | {"dropout": {"rate": dropout, "by_state": {"Ill": 3}}})
 
 
-def draw(design: Scenario, seed: int, landmark: float = 1.0) -> Cohort:
-    dataset = simulate_dataset(GRAPH, design, seed)
-    return build_cohort(dataset, landmark, HORIZONS[-1], select(dataset, landmark).stays)
+def planned(
+    seed: int, design: Scenario, landmarks: Sequence[float], censoring: str = "", **models: Model
+) -> StudyPlanner:
+    declared = {
+        name: dict(zip(["method", "penalty", "predictors"], model, strict=True)) for name, model in models.items()
+    }
+    study = {"time_unit": "years", "states": STATES, "landmarks": landmarks, "horizons": HORIZONS, "models": declared}
+    simulation = Simulation.model_validate(
+        study | {"censoring": {"predictors": censoring}, "scenarios": {"only": design}}
+    )
+    return plan_replicate(simulation, design, seed, validate=True)
 
 
 def winner(seed: int, first: Model, second: Model, design: Scenario, landmarks: Sequence[float] = (0, 1, 2)) -> str:
     """The primary verdict: "first", "second" or "" for neither."""
-    evidence = []
-    for landmark in landmarks:
-        cohort = draw(design, seed, landmark)
-        folds = assign_folds(cohort, Validation(), 1)
-        splits = [WHOLE, *folds.outer]
-        censorings = fit_censorings(cohort, "", folds, splits)
-        follow_up, predictions = assess_follow_up(cohort, OCCUPATION, HORIZONS), {}
-        for name, (method, penalty, formula) in {"first": first, "second": second}.items():
-            model = FITTED_METHODS[method].model_validate({"method": method, "penalty": penalty, "predictors": formula})
-            fits = fit_splits(model, cohort, folds, splits, OCCUPATION, HORIZONS, censorings)
-            predictions[name] = cross_predict(fits, cohort, folds, follow_up, OCCUPATION, HORIZONS)
-        outcomes = observe(cohort, censorings[WHOLE], OCCUPATION, HORIZONS)
-        evidence.append(score_landmark(cohort, predictions, outcomes, folds, {("first", "second"): ALIGNED})[2])
-    verdict = verdict_table(OCCUPATION, evidence, {"first": first[0], "second": second[0]})["verdict"].item()
+    verdicts = Memory().get(planned(seed, design, landmarks, first=first, second=second).verdicts(OCCUPATION))[
+        "verdicts"
+    ]
+    verdict = verdicts.query("family == 'primary'")["verdict"].item()
     return "" if verdict == CANNOT_TELL else verdict.split()[0]
 
 
-def assumption_checks(cohort: Cohort) -> pd.DataFrame:
-    fit = fit_transitions(Cox(method="cox", predictors="a + b"), Training(cohort, np.ones(len(cohort)), "", ()), None)
-    return check_assumptions("", fit, cohort).dropna()
+def assumption_checks(seed: int, design: Scenario) -> pd.DataFrame:
+    return (
+        Memory().get(planned(seed, design, [1], cox=ROUTES[1]).inspection("cox", 1, OCCUPATION))["assumptions"].dropna()
+    )
 
 
 def truth_under_censoring(seed: int) -> dict[str, float]:
     """For death by the last horizon, in 2,000 subjects."""
     found = []
     for dropout in (0.08, 0.0):
-        cohort = draw(scenario(2000, dropout=dropout), seed, landmark=0)
-        seen = observe(cohort, fit_censoring(cohort, "a + b", np.ones(len(cohort))), OCCUPATION, HORIZONS[-1:])
-        truth = true_probabilities(GRAPH, scenario(), cohort.people, derive(GRAPH, OCCUPATION, 0), HORIZONS[-1:])
-        known = seen.weights[0][0] > 0
-        found.append((truth[..., known], seen.labels[0][0, known], seen.weights[0][0, known]))
+        planner = planned(seed, scenario(2000, dropout=dropout), [0], "a + b", cox=ROUTES[1])
+        cohort, seen = Memory().get([planner.cohort(0)["cohort"], planner.outcomes(0, OCCUPATION)["outcomes"]])
+        process = derive(cohort.graph, OCCUPATION, 0)
+        truth = true_probabilities(cohort.graph, scenario(), cohort.people, process, HORIZONS[-1:])
+        known = seen.weights[0][-1] > 0
+        found.append((truth[..., known], seen.labels[0][-1, known], seen.weights[0][-1, known]))
     truth, labels, weights = found[0]
     score, distorted = brier(*found[0]).value[-1], [truth**power for power in (0.6, 1.5)]
     measures = {row.get("metric"): row.get("estimate") for _, row in calibrate(truth[0, 2], labels == 2, weights)}
@@ -108,11 +97,11 @@ def main(runs: int) -> None:
         rows[f"a winner: {name}"] = [bool(winner(seed, *pair, scenario())) for seed in seeds]
     winners = pd.Series([winner(seed, *ROUTES, scenario()) for seed in seeds])
     rows["Cox is named better than direct"], rows["direct is named better"] = winners == "second", winners == "first"
-    markov = [assumption_checks(draw(scenario(), seed)) for seed in seeds]
+    markov = [assumption_checks(seed, scenario()) for seed in seeds]
     for check in ("sojourn", "previous_state", "proportional_hazards"):
         rows[f"Markov data: {check} p < 0.05"] = [(t["p_value"][t["check"] == check] < 0.05).mean() for t in markov]
     rows["Markov data: anything violated"] = [(table["status"] == "violated").any() for table in markov]
-    weibull = (assumption_checks(draw(scenario(shape=0.5), seed)) for seed in seeds)
+    weibull = (assumption_checks(seed, scenario(shape=0.5)) for seed in seeds)
     rows["Weibull stay: detected"] = [((t["check"] == "sojourn") & (t["status"] == "violated")).any() for t in weibull]
     print(rows.astype(float).agg(["mean", "sem"]).T.round(4).to_string())
 

@@ -9,16 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from landmarkflow.data.cohort import build_cohort
-from landmarkflow.data.selection import select
-from landmarkflow.evaluation.effects import slope_tables
-from landmarkflow.models.base import Row, Training
-from landmarkflow.models.censoring import fit_censoring
-from landmarkflow.models.fitting import fit_model
-from landmarkflow.simulation.cohorts import simulate_dataset
-from landmarkflow.simulation.experiment import run_replicates
+from landmarkflow.models.base import Row
+from landmarkflow.pipeline.memory import Memory
+from landmarkflow.pipeline.simulating import plan_replicate, run_replicates
 from landmarkflow.simulation.scenario import Simulation
-from landmarkflow.study.targets import OCCUPATION
+from landmarkflow.study.targets.occupation import OCCUPATION
 
 RATE, RATIO, HORIZON = 0.04, 3.0, 5.0
 # With one binary predictor that matters, both routes are correctly specified.
@@ -42,14 +37,9 @@ def risk_coverage(simulation: Simulation, cohorts: int) -> pd.DataFrame:
 
 def ratio_coverage(simulation: Simulation, cohorts: int) -> Iterator[Row]:
     for replicate in range(cohorts):
-        dataset = simulate_dataset(simulation.graph, simulation.scenarios["only"], [simulation.seed, replicate])
-        cohort = build_cohort(dataset, 0, HORIZON, select(dataset, 0).stays)
-        everyone = np.ones(len(cohort))
-        censoring = fit_censoring(cohort, simulation.predictors, everyone)
+        planner, memory = plan_replicate(simulation, simulation.scenarios["only"], replicate), Memory()
         for model, ratio in TRUE_RATIOS.items():
-            method = simulation.fitted_models[model]
-            fit = fit_model(method, Training(cohort, everyone, OCCUPATION, (HORIZON,), censoring))
-            effects = slope_tables(method, fit, cohort, censoring, None, OCCUPATION, [HORIZON])["effects"]
+            effects = memory.get(planner.inspection(model, 0, OCCUPATION))["effects"]
             truth = np.where(effects["term"] == "z", ratio, 1)
             covered = ((effects["lower"] <= truth) & (truth <= effects["upper"])).to_numpy()
             yield {"what": "ratio of the strong predictor", "model": model, "value": covered[0]}

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+import landmarkflow.models  # noqa: F401  (lists the methods)
 from landmarkflow.simulation.scenario import Simulation
 from landmarkflow.study.schema import Study
 

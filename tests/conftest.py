@@ -9,6 +9,8 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 
+import landmarkflow.models  # noqa: E402, F401  (lists the methods)
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

@@ -14,18 +14,22 @@ import yaml
 from landmarkflow import load_results
 from landmarkflow.data.cohort import build_cohort
 from landmarkflow.data.dataset import ingest
+from landmarkflow.data.sample import AtLandmark, Sample
 from landmarkflow.data.selection import select
-from landmarkflow.models.base import Training
+from landmarkflow.evaluation.folds import assign_folds
+from landmarkflow.models.base import fit_model
 from landmarkflow.models.censoring import fit_censoring
-from landmarkflow.models.fitting import fit_model
+from landmarkflow.models.training import Training
+from landmarkflow.pipeline.cache import address
+from landmarkflow.pipeline.messages import close
 from landmarkflow.pipeline.session import Session
-from landmarkflow.pipeline.stages import execute
 from landmarkflow.simulation.cohorts import SIMULATED_DATA, simulate
 from landmarkflow.simulation.scenario import Scenario
+from landmarkflow.study import targets
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.methods import FITTED_METHODS
+from landmarkflow.study.settings import Validation
 from landmarkflow.study.sources import Data
-from landmarkflow.study.targets import derive
 
 ROOT = Path(__file__).parents[1]
 STATES = {"Well": ["Ill", "Dead"], "Ill": ["Well", "Dead"], "Dead": []}
@@ -74,14 +78,43 @@ def dataset(frames, graph=GRAPH):
 
 def cohort_of(frames, landmark=1.0, window=3.0, graph=GRAPH):
     data = dataset(frames, graph)
-    return build_cohort(data, landmark, window, select(data, landmark).stays)
+    return cohort_from(data, landmark, window)
+
+
+def cohort_from(data, landmark, window):
+    cohort = build_cohort(data, landmark, window, select(data, landmark).stays)
+    cohort.remember("dataset", lambda: data)
+    return cohort
+
+
+def sample_of(cohort, weights=None):
+    """For a cohort made here. `weights` are by member."""
+    sample = Sample.whole(cohort.remember("dataset", None), {cohort.landmark: cohort})
+    sample.counts[cohort.subject] = 1 if weights is None else weights
+    return sample
+
+
+def folds_of(cohort, seed=1):
+    return assign_folds(sample_of(cohort).dataset, Validation(), seed).of(cohort)
+
+
+def derive(graph, target, origin):
+    return targets.derive(graph, targets.read_target(target), origin)
+
+
+def censoring_of(cohort, formula, weights=None, like=None):
+    return fit_censoring(AtLandmark(cohort, np.ones(len(cohort)) if weights is None else weights), formula, like)
+
+
+def training_of(cohort, horizons, target="occupation", weights=None, censoring=""):
+    censorings = {cohort.landmark: censoring_of(cohort, censoring, weights)}
+    return Training(sample_of(cohort, weights), targets.read_target(target), tuple(horizons), censorings)
 
 
 def fit(cohort, method, horizons=(1.0, 3.0), target="occupation", weights=None, censoring=None, **options):
-    weights = np.ones(len(cohort)) if weights is None else weights
     declared = FITTED_METHODS[method].model_validate({"method": method, **options})
-    model = fit_censoring(cohort, options.get("predictors", "") if censoring is None else censoring, weights)
-    return fit_model(declared, Training(cohort, weights, target, tuple(horizons), model))
+    formula = options.get("predictors", "") if censoring is None else censoring
+    return fit_model(declared, training_of(cohort, horizons, target, weights, formula))
 
 
 def predict(model, cohort, origin=WELL, horizons=(1.0, 3.0), target="occupation"):
@@ -110,16 +143,14 @@ def example(name):
 
 def run_file(file, results, simulation=False):
     """The same plan, stages and publication as a real run, without Snakemake and the worker processes."""
-    session = Session(file, results, simulation)
+    session = Session.open(file, results, simulation)
     try:
         with redirect_stdout(StringIO()):
-            session.open(dry=False)
-            for first_phase in (True, False):
-                for job in session.missing.values():
-                    if not first_phase or job.stage in ("ingest", "select"):
-                        execute(session.results, job)
-                session.replan()
+            for job in session.begin():
+                if not session.cache.has(address(job)):
+                    session.compute(job)
             session.publish()
+            close(session, 0)
     finally:
         if session.lock:
             session.lock.release()
@@ -138,7 +169,7 @@ def computed(results, *stages):
 
 def published(results):
     """The bytes of every result table."""
-    files = sorted(path for path in Path(results, "tables").rglob("*") if path.is_file())
+    files = sorted(path for path in Path(results, "tables").rglob("*") if path.is_file() and path.name[0] != ".")
     assert files
     return {str(path.relative_to(results)): path.read_bytes() for path in files}
 

@@ -5,8 +5,7 @@ force-use-threads: true
 scheduler: greedy
 
 # Outputs are named by content and written by rename, and landmarkflow holds a lock that dies with it.
-# Snakemake's own bookkeeping would add nothing but a manual --unlock after a crash.
+# Snakemake's own would add nothing but a manual --unlock after a crash.
 nolock: true
 ignore-incomplete: true
-drop-metadata: true
 rerun-triggers: [mtime]

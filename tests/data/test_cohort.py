@@ -10,8 +10,7 @@ from landmarkflow.data.design import learn_design
 from landmarkflow.data.expressions import satisfies
 from landmarkflow.data.selection import people_at, select
 from landmarkflow.study.sources import Data
-from landmarkflow.study.targets import derive
-from tests.helpers import DEAD, GRAPH, ILL, WELL, cohort_of, events
+from tests.helpers import DEAD, GRAPH, ILL, WELL, cohort_of, derive, events
 
 HISTORIES = events(
     a="Well 0, Ill 2, Ill 9",

@@ -8,6 +8,7 @@ from landmarkflow import UserError
 from landmarkflow.data.dataset import ingest
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.sources import Data
+from landmarkflow.study.targets import read_target
 from tests.helpers import GRAPH, events
 
 CHAIN = StateGraph.declare({"A": ["B", "C", "D"], "B": ["C", "D"], "C": ["D"], "D": []})
@@ -174,7 +175,7 @@ def test_shortest_route_fills_in_states_or_refuses_to_choose():
 
 def test_ambiguous_paths_are_counted_per_target():
     data = visits(events(a="A 0, B 1", b="A 0, C 1", c="B 0, C 1, D 2"), CHAIN)
-    notes = data.all_notes(["occupation", "first_exit", "traversal A->B", "traversal C->D"])
+    notes = data.all_notes(map(read_target, ["occupation", "first_exit", "traversal A->B", "traversal C->D"]))
     assert [note.rpartition(": ")[2] for note in notes] == ["1 of 3.", "1 of 3.", "1 of 3.", "0 of 3."]
 
 

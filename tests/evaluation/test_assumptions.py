@@ -4,11 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from landmarkflow.data.cohort import build_cohort
-from landmarkflow.data.selection import select
 from landmarkflow.evaluation.assumptions import check_assumptions
 from landmarkflow.study.graph import StateGraph
-from tests.helpers import WEIBULL_EDGES, cohort_of, dataset, fit, tables
+from tests.helpers import WEIBULL_EDGES, cohort_from, cohort_of, dataset, fit, tables
 
 
 def checks(cohort, **options):
@@ -70,6 +68,6 @@ def test_prevalent_cases_are_neither_a_previous_state_nor_a_sojourn_of_zero(sinc
     frames["events.csv"]["state"] = frames["events.csv"]["state"].str.rstrip("12")
     data = dataset(frames, StateGraph.declare({"Well": ["Ill"], "Ill": ["Dead"], "Dead": []}))
     data = replace(data, since=np.nan_to_num(data.since, nan=since))
-    found = checks(build_cohort(data, 0, 3, select(data, 0).stays))
+    found = checks(cohort_from(data, 0, 3))
     assert violated(found) == (set() if np.isnan(since) else {"Ill sojourn"})
     assert found["reading"].str.contains("`since`").any() == np.isnan(since)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from landmarkflow.evaluation.headlines import Headline, judge
+from landmarkflow.evaluation.metrics import METRICS
 from landmarkflow.evaluation.verdicts import pool, recommend, verdict_table
+from landmarkflow.study.targets.occupation import OCCUPATION
 
 
 def headline(difference, influence=(0.003, 0.004), keys=(1, 2), outcomes=100, landmark=1.0):
@@ -13,10 +15,10 @@ def headline(difference, influence=(0.003, 0.004), keys=(1, 2), outcomes=100, la
 
 @pytest.mark.parametrize(("metric", "winner"), [("brier", "b"), ("auc", "a"), ("scaled_brier", "a")])
 def test_the_higher_score_wins_unless_it_is_a_loss(metric, winner):
-    row = judge("a", "b", metric, 0.02, 0.01)
+    row = judge("a", "b", METRICS[metric], 0.02, 0.01)
     assert row["verdict"] == f"{winner} is better"
     assert [row["lower"], row["upper"], row["p_value"]] == pytest.approx([0.0004, 0.0396, 0.0455], abs=1e-6)
-    assert judge("a", "b", metric, 0.019, 0.01)["verdict"] == "the data cannot tell"
+    assert judge("a", "b", METRICS[metric], 0.019, 0.01)["verdict"] == "the data cannot tell"
 
 
 def test_a_subjects_influence_is_summed_over_landmarks_before_it_is_squared():
@@ -27,7 +29,7 @@ def test_a_subjects_influence_is_summed_over_landmarks_before_it_is_squared():
     assert (row["subjects"], row["scored"]) == (2, "1 + 1, 3; 2 + 1, 3")
 
 
-METHODS = {"cox": "cox", "reset": "cox", "blend": "blend", "direct": "multinomial", "reference": "reference"}
+METHODS = {"cox": "transition", "reset": "transition", "blend": "blend", "direct": "direct", "reference": "reference"}
 
 
 def table(scores, order=METHODS, outcomes=None):
@@ -38,7 +40,7 @@ def table(scores, order=METHODS, outcomes=None):
         )
         for a, b in combinations(order, 2)
     }
-    return verdict_table("occupation", [evidence], METHODS)
+    return verdict_table(OCCUPATION, [evidence], METHODS)
 
 
 def test_the_two_routes_are_tested_alone_and_other_pairs_in_families():
@@ -64,4 +66,4 @@ def test_neither_a_model_that_answers_for_few_nor_one_worse_than_nothing_is_reco
     model, reason = recommend(table(scores, outcomes=50), list(METHODS))
     assert model == "reference"
     assert reason.endswith("fewer outcomes: cox.")
-    assert recommend(verdict_table("occupation", [{}], METHODS), ["cox", "reference"])[0] == "cox"
+    assert recommend(verdict_table(OCCUPATION, [{}], METHODS), ["cox", "reference"])[0] == "cox"

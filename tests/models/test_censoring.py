@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from landmarkflow.evaluation.bootstrap import refit, replicate_weights
-from landmarkflow.models.censoring import fit_censoring
+from landmarkflow.evaluation.refitting import fit_replicates
+from landmarkflow.models.direct import Multinomial
 from landmarkflow.simulation.cohorts import true_probabilities
-from landmarkflow.study.methods import Multinomial
-from landmarkflow.study.targets import derive
 from tests.helpers import (
     GRAPH,
     MORTAL_GRAPH,
     WELL,
+    censoring_of,
     cohort_of,
+    derive,
     events,
     fit,
     mortality,
@@ -18,6 +18,7 @@ from tests.helpers import (
     risk_of_death,
     scenario,
     tables,
+    training_of,
 )
 
 
@@ -32,7 +33,7 @@ def test_weights_worked_by_hand():
         f="Well 0, Dead 1",
     )
     cohort = cohort_of({"events.csv": frame}, landmark=0)
-    model = fit_censoring(cohort, "", np.ones(6))
+    model = censoring_of(cohort, "")
     weights = model.weights(cohort, derive(GRAPH, "occupation", WELL), [1, 3])
     np.testing.assert_allclose(weights, [[1] * 6, [2, 0, 0, 1.5, 1.5, 1]])
     np.testing.assert_allclose(model.weights(cohort, derive(GRAPH, "first_exit", WELL), [3]), [[1, 1, 0, 1.5, 1.5, 1]])
@@ -62,7 +63,7 @@ def test_a_predictor_that_fixes_the_censoring_time():
     cohort = cohort_of(
         {"events.csv": cut[~(previous["time"] >= end)], "baseline.csv": frames["baseline.csv"].assign(entry=entry[1:])}
     )
-    model = fit_censoring(cohort, "x + entry", np.ones(len(cohort)))
+    model = censoring_of(cohort, "x + entry")
     for origin, members in cohort.members.items():
         process, left = derive(GRAPH, "occupation", origin), 7 - cohort.people["entry"].values[members]
         survival = model.survival(cohort, process, [3.0])[0]
@@ -75,7 +76,7 @@ def from_start(frames, window):
 
 
 def weights_at(cohort, formula, horizon):
-    model = fit_censoring(cohort, formula, np.ones(len(cohort)))
+    model = censoring_of(cohort, formula)
     process = derive(MORTAL_GRAPH, "occupation", 0)
     return model.weights(cohort, process, [horizon])[0], model.beyond(cohort, 0, [horizon])[0], model
 
@@ -138,7 +139,7 @@ def test_one_strong_cause_of_censoring_among_many_is_not_shrunk_away():
 
 
 def test_censoring_that_nothing_predicts_seldom_grows_a_tree():
-    trees = [fit_censoring(c := cohort_of(tables(400, seed)), "x + z", np.ones(len(c))).tree for seed in range(40)]
+    trees = [censoring_of(cohort_of(tables(400, seed)), "x + z").tree for seed in range(40)]
     assert sum(map(bool, trees)) <= 2
 
 
@@ -164,7 +165,7 @@ def test_the_bootstrap_refits_the_censoring_model():
     """Only a replicate's own weights make the direct estimate its Kaplan-Meier estimate."""
     random = np.random.default_rng(1)
     cohort = from_start(mortality(random.exponential(4, 200), random.exponential(4, 200)), 3)
-    censoring = fit_censoring(cohort, "", np.ones(200))
-    _, replicate = refit(Multinomial(method="multinomial"), cohort, censoring, "occupation", (3.0,), 7, range(1))
-    expected = risk_of_death(cohort, "aalen_johansen", 3.0, weights=replicate_weights(7, 0, 200))
+    training = training_of(cohort, (3.0,))
+    _, replicate = fit_replicates(Multinomial(method="multinomial"), training, 7, range(1))
+    expected = risk_of_death(cohort, "aalen_johansen", 3.0, weights=training.sample.replicate(7, 0).at(0).weights)
     np.testing.assert_allclose(predict(replicate, cohort, horizons=(3.0,))[0, 1], expected, atol=1e-12)

@@ -7,8 +7,8 @@ import pytest
 from landmarkflow import propagate_matrices
 from landmarkflow.simulation.cohorts import true_probabilities
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.targets import derive
-from tests.helpers import GRAPH, ILL, WEIBULL_EDGES, WELL, cohort_of, events, fit, predict, scenario, tables
+from landmarkflow.study.targets.occupation import OCCUPATION
+from tests.helpers import GRAPH, ILL, WEIBULL_EDGES, WELL, cohort_of, derive, events, fit, predict, scenario, tables
 
 
 def brute_force(model, person, process, horizons, paths=40_000):
@@ -57,7 +57,7 @@ def test_a_reset_clock_halves_the_markov_models_error_under_a_weibull_stay(weibu
         truth = true_probabilities(GRAPH, scenario(1, edges=WEIBULL_EDGES), people, process, (1.0, 3.0))
         errors += [np.square(model.predict(people, process, (1.0, 3.0)) - truth).sum() for model in (reset, markov)]
     assert errors[0] < errors[1] / 2
-    assert "sojourn" in reset.estimand("occupation", (1.0,)).information
+    assert "sojourn" in reset.estimand(OCCUPATION, (1.0,)).information
 
 
 @pytest.mark.parametrize("target", ["occupation", "first_exit", "traversal Ill->Well"])

@@ -10,8 +10,7 @@ from landmarkflow import UserError, propagate_matrices
 from landmarkflow.models.propagation import Schedule, exponential, propagate
 from landmarkflow.simulation.cohorts import true_probabilities
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.targets import derive
-from tests.helpers import EDGES, GRAPH, ILL, WELL, cohort_of, events, fit, predict, scenario, tables
+from tests.helpers import EDGES, GRAPH, ILL, WELL, cohort_of, derive, events, fit, predict, scenario, tables
 
 DEATH = [0, 0, 1]
 

@@ -9,8 +9,7 @@ from landmarkflow.models.mnlogit import WeightedMNLogit
 from landmarkflow.models.ridge import maximise
 from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.targets import derive
-from tests.helpers import EDGES, GRAPH, ILL, STATES, WELL, cohort_of, fit, predict, tables
+from tests.helpers import EDGES, GRAPH, ILL, STATES, WELL, cohort_of, derive, fit, predict, tables
 
 
 def test_cox_on_six_shuffled_subjects_worked_by_hand():

@@ -5,11 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from landmarkflow.data.cohort import build_cohort
 from landmarkflow.data.covariates import Column, People
-from landmarkflow.data.selection import select
-from landmarkflow.study.targets import derive
-from tests.helpers import MORTAL_GRAPH, cohort_of, dataset, fit, mortality, risk_of_death
+from tests.helpers import MORTAL_GRAPH, cohort_from, cohort_of, dataset, derive, fit, mortality, risk_of_death
 
 DEATH = derive(MORTAL_GRAPH, "occupation", 0)
 
@@ -19,7 +16,7 @@ def test_a_constant_hazard_gives_everyone_about_the_same_risk(seed):
     random = np.random.default_rng(seed)
     data = dataset(mortality(random.exponential(5, 600), random.uniform(2, 4, 600)), MORTAL_GRAPH)
     data = replace(data, since=-random.lognormal(1, 1.2, 600))
-    cohort = build_cohort(data, 0, 2, select(data, 0).stays)
+    cohort = cohort_from(data, 0, 2)
     np.testing.assert_allclose(risk_of_death(cohort, "cox", 2, clock="reset"), 1 - np.exp(-0.4), atol=0.13)
 
 

@@ -9,12 +9,11 @@ import statsmodels.api as sm
 from scipy.optimize import approx_fprime, minimize
 
 from landmarkflow.evaluation.assumptions import check_assumptions
-from landmarkflow.models.censoring import fit_censoring
 from landmarkflow.models.hazards import forward_timeline
 from landmarkflow.models.partial_likelihood import PartialLikelihood
 from landmarkflow.models.risk_sets import RiskSets
 from landmarkflow.study.graph import StateGraph
-from tests.helpers import EDGES, MORTAL_GRAPH, cohort_of, fit, mortality, risk_of_death, tables
+from tests.helpers import EDGES, MORTAL_GRAPH, censoring_of, cohort_of, fit, mortality, risk_of_death, tables
 
 COMPETING = StateGraph.declare({"Well": ["Ill", "Dead"], "Ill": [], "Dead": []})
 RIVALS = {"Well->Ill": {"rate": 0.5, "effects": {"x": 0.8}}, "Well->Dead": {"rate": 0.4, "effects": {"x": -0.6}}}
@@ -95,9 +94,8 @@ def test_censoring_in_whole_years_keeps_its_effect():
     x = random.normal(size=300)
     end = np.ceil(random.exponential(2 * np.exp(-0.4 * x)))
     cohort = cohort_of(mortality(np.full(300, 99), end, x=x), 0, 3.5, MORTAL_GRAPH)
-    everyone = np.ones(300)
-    unsplit = replace(fit_censoring(cohort, "", everyone), regression=None)  # lends only its empty tree
-    censoring = fit_censoring(cohort, "x", everyone, unsplit)
+    unsplit = replace(censoring_of(cohort, ""), regression=None)  # lends only its empty tree
+    censoring = censoring_of(cohort, "x", like=unsplit)
     as_deaths = fit(cohort_of(mortality(end, 9, x=x), 0, 3.5, MORTAL_GRAPH), "cox", predictors="x")
     np.testing.assert_allclose(censoring.regression.slopes, slopes(as_deaths), atol=1e-7)
 

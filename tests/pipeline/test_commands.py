@@ -33,7 +33,7 @@ def test_init_check_run_and_clean_in_a_folder_with_an_awkward_name(tmp_path):
     assert "Would compute" in cli("run", "study.yaml", "--dry-run", cwd=folder).stdout
     assert len(list(folder.iterdir())) == 3
     done = cli("run", "study.yaml", cwd=folder)
-    assert "landmark 2: " in done.stdout
+    assert "landmark 2: fit direct" in done.stdout
     assert done.stdout.endswith(f"Report: {folder / 'results' / 'study' / 'report.html'}\n")
     assert not done.stderr
     assert len(list(folder.iterdir())) == 4
@@ -59,7 +59,7 @@ def test_plain_snakemake_in_a_fresh_checkout_notices_edited_code_and_nothing_els
 
     snakemake()
     assert published(results) == study[1]
-    shutil.rmtree(results / ".snakemake")
+    shutil.rmtree(tmp_path / ".snakemake")
     with (tmp_path / "workflow" / "landmarkflow" / "report" / "page.css").open("a") as file:
         file.write("/* edited */")
     snakemake()
@@ -69,16 +69,15 @@ def test_plain_snakemake_in_a_fresh_checkout_notices_edited_code_and_nothing_els
     snakemake()
     assert published(results) != study[1]
 
-    bad = write_study(tmp_path / "bad", tables(20) | {"events.csv": events(p="Dead 0, Well 1, Well 2")})
+    bad = write_study(tmp_path / "bad", tables(20))
     refused = snakemake(bad, status=2).stderr
-    assert "for subject p" in refused
     assert "Traceback" not in refused
-    assert not (results / "report.html").exists()
+    assert "holds the results of another study" in refused
 
 
 def test_the_python_api_on_one_core_gives_the_same_tables(study, tmp_path):
     assert published(landmarkflow.run(study[0], tmp_path, cores=1)) == study[1]
-    with pytest.raises(landmarkflow.UserError, match="Did you mean 'z'"):
+    with pytest.raises(landmarkflow.UserError, match=r"Did you mean 'z'(.|\n)*still holds the results of the run of"):
         landmarkflow.run(write_study(tmp_path / "bad", tables(20), predictors="zz"), tmp_path)
 
 
@@ -137,7 +136,7 @@ def test_the_same_command_resumes(study, tmp_path, how):
         assert "Make room" in done.stderr
     else:
         with start(study[0], tmp_path, start_new_session=True) as process:
-            while not list(tmp_path.glob("cache/fit/*/job.json")):
+            while not list(tmp_path.glob("cache/fit_*/*/job.json")):
                 assert process.poll() is None
                 time.sleep(0.01)
             if how == "kill":

@@ -5,14 +5,12 @@ import pandas as pd
 import pytest
 
 from landmarkflow import UserError, predict
-from landmarkflow.evaluation.folds import assign_folds
 from landmarkflow.evaluation.outcomes import observe
 from landmarkflow.evaluation.predictions import Predictions
 from landmarkflow.evaluation.scores import score_landmark
-from landmarkflow.models.censoring import fit_censoring
-from landmarkflow.study.schema import Validation
+from landmarkflow.study.targets.occupation import OCCUPATION
 from scripts.error_rates import EQUAL_PAIRS, ROUTES, scenario, winner
-from tests.helpers import cohort_of, fit, probabilities, run, tables
+from tests.helpers import censoring_of, cohort_of, fit, folds_of, probabilities, run, tables
 
 FRAMES = tables(1500)
 COX = {"method": "cox"}
@@ -69,15 +67,15 @@ def test_the_headline_is_the_mean_paired_difference_over_horizons(results):
 def test_a_held_out_difference_is_widened_by_the_noise_of_refitting(refitted, factor):
     """The held-out gap between the models is the apparent one, give or take the share `refitted`."""
     cohort = cohort_of(tables(300), 0)
-    outcomes = observe(cohort, fit_censoring(cohort, "", np.ones(300)), "occupation", [3.0])
+    outcomes = observe(cohort, censoring_of(cohort, ""), OCCUPATION, [3.0])
     gap = np.array([0.1, -0.1, 0])[None, None, :, None] * np.ones(300)
 
     def predictions(apparent, held_out):
         values = {"apparent": {0: 1 / 3 + apparent * gap}, "held_out": {0: 1 / 3 + held_out * gap}}
-        return Predictions(fit(cohort, "cox").estimand("occupation", [3.0]), values, {})
+        return Predictions(fit(cohort, "cox").estimand(OCCUPATION, [3.0]), values, {})
 
     def error(models):
-        folds = assign_folds(cohort, Validation(), 1)
+        folds = folds_of(cohort, 1)
         ((_, headline),) = score_landmark(cohort, models, outcomes, folds, {("a", "b"): "aligned"})[2].values()
         return np.linalg.norm(headline.influence)
 

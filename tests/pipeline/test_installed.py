@@ -10,13 +10,13 @@ import pytest
 from tests.helpers import ROOT, published, tables, write_study
 
 
-def call(*command, cwd):
+def call(*command, cwd, status=0):
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True, check=False
     )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
 
 
 def install(folder, source, extras=""):
@@ -38,6 +38,7 @@ def test_init_then_run_writes_a_report(tmp_path, source):
     call(landmarkflow, "init", "my study", cwd=tmp_path)
     call(landmarkflow, "run", "study.yaml", cwd=tmp_path / "my study")
     assert "Illness, recovery and death" in (tmp_path / "my study" / "results" / "study" / "report.html").read_text()
+    assert "`slurm` extra" in call(landmarkflow, "run", "study.yaml", "--slurm", cwd=tmp_path / "my study", status=2)
 
 
 @pytest.mark.slurm
@@ -49,3 +50,14 @@ def test_slurm_gives_the_tables_of_a_local_run(tmp_path):
     call(*slurm, landmarkflow, "run", study, "--results", "cluster", "--slurm", cwd=study.parent)
     assert (tmp_path / "slurm" / "completed").read_text().count("bootstrap") == 6
     assert published(study.parent / "cluster") == published(study.parent / "local")
+
+    # From a checkout, with a results folder that is relative.
+    checkout = tmp_path / "checkout"
+    call("git", "clone", ROOT, checkout, cwd=tmp_path)
+    snakemake = [landmarkflow.with_name("snakemake"), "--profile", "profiles/slurm", "--config", f"study={study}"]
+    call(*slurm[:-1], tmp_path / "slurm2", *snakemake, cwd=checkout)
+    assert (tmp_path / "slurm2" / "completed").read_text().count("bootstrap") == 6
+    assert published(checkout / "results" / "study") == published(study.parent / "local")
+
+    refused = [landmarkflow, "run", study, "--slurm", "--", "--default-resources", "slurm_partition=nowhere"]
+    assert "nowhere" in call(*slurm[:-1], tmp_path / "slurm3", *refused, cwd=tmp_path, status=1)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from landmarkflow import UserError, predict, propagate_matrices, storage
+from landmarkflow import UserError, predict, propagate_matrices
+from landmarkflow.models.saved_file import FORMAT
 from tests.helpers import ROOT, STATES, cli, probabilities, run, tables
 
 MODELS = {
@@ -172,7 +173,7 @@ def test_the_model_file_holds_no_ids_or_covariate_rows(tmp_path):
 
 
 def test_a_newer_or_damaged_model_is_refused(tmp_path):
-    storage.save({"format": 99}, tmp_path / "model.npz")
+    np.savez(tmp_path / "model.npz", format=99)
     with pytest.raises(UserError, match="Upgrade"):
         predict(tmp_path, people())
     (tmp_path / "model.npz").write_bytes(b"PK\x03\x04 cut short")
@@ -180,8 +181,9 @@ def test_a_newer_or_damaged_model_is_refused(tmp_path):
         predict(tmp_path, people())
 
 
-def test_a_model_saved_in_format_1_still_predicts_the_same():
-    folder = ROOT / "tests" / "frozen" / "format1"
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_model_saved_in_any_format_still_predicts_the_same(version):
+    folder = ROOT / "tests" / "frozen" / f"format{version}"
     found, expected = predict(folder / "model.npz", folder / "people.csv"), pd.read_csv(folder / "predictions.csv")
     assert found[CELL].astype(str).equals(expected.astype({"landmark": float, "horizon": float})[CELL].astype(str))
     np.testing.assert_allclose(found["probability"], expected["probability"], atol=1e-9)

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from landmarkflow import UserError
-from landmarkflow.pipeline import plan, stages
+from landmarkflow.pipeline import fingerprint
+from landmarkflow.pipeline.messages import explain
 from landmarkflow.pipeline.session import Session, clean
 from landmarkflow.simulation.cohorts import SIMULATED_DATA
 from tests.helpers import computed, published, run, run_file, tables, write_study
@@ -18,7 +19,7 @@ FRAMES["baseline.csv"] = FRAMES["baseline.csv"].assign(
 )
 MODELS = {"direct": {"method": "multinomial"}, "transition": {"method": "cox"}}
 BASE = {"models": MODELS, "validation": {"folds": 2}, "bootstrap": {"replicates": 2}, "window": 3}
-FITS = ("censoring", "fit", "bootstrap")
+FITS = ("weigh", "fit", "bootstrap")
 GATHERING = {"verdicts", "saved model", "result tables", "report"}
 
 
@@ -106,7 +107,8 @@ def test_other_data_of_the_same_size_and_time_are_noticed(folder):
 
 
 def test_an_upgraded_library_recomputes_everything(folder, monkeypatch):
-    monkeypatch.setattr(plan, "library_versions", lambda versions=plan.library_versions(): versions | {"numpy": "99"})  # noqa: B008
+    upgraded = fingerprint.library_versions() | {"numpy": "99"}
+    monkeypatch.setattr(fingerprint, "library_versions", lambda: upgraded)
     assert {"study data", "landmark 1: fit direct"} <= set(computed(rerun(folder)))
     assert json.loads((folder / "results" / "provenance.json").read_text())["versions"]["numpy"] == "99"
 
@@ -114,18 +116,22 @@ def test_an_upgraded_library_recomputes_everything(folder, monkeypatch):
 def test_data_that_change_during_a_run_are_never_cached_under_the_old_name(folder):
     path = folder / "baseline.csv"
     path.write_text(planned := path.read_text() + "\n")
-    session = Session(folder / "study.yaml", folder / "results")
-    session.open(dry=True)
+    session = Session.open(folder / "study.yaml", folder / "results")
     path.write_text(planned.replace(",0,", ",2,"))
     with pytest.raises(UserError, match="changed during the run"):
-        stages.execute(session.results, next(iter(session.missing.values())))
+        session.compute(session.needed()[0])
     path.write_text(planned)
     assert "study data" in computed(rerun(folder))
 
 
 def test_a_damaged_or_deleted_cache_is_rebuilt(folder):
-    next(folder.glob("results/cache/censoring/*/result.npz")).write_bytes(b"")
-    assert computed(rerun(folder)) == ["landmark 1: censoring model"]
+    for name in ("weigh/*/censoring.npz", "tabulate/*/files/scores.csv"):
+        path = next(folder.glob(f"results/cache/{name}"))
+        path.write_bytes(bytes(path.stat().st_size))
+    steps = computed(rerun(folder, bootstrap={"replicates": 3}))
+    assert "landmark 1: censoring model" in steps
+    assert "landmark 1: fit direct" not in steps
+    assert computed(rerun(folder)) == ["result tables"]
     shutil.rmtree(folder / "results" / "cache")
     assert "study data" in computed(rerun(folder))
 
@@ -135,17 +141,6 @@ def test_outputs_of_what_was_removed_disappear(folder):
     results = rerun(folder, models={"direct": MODELS["direct"]})
     assert not {"assumptions", "baseline_hazards"} & set(results)
     assert set(results["predictions"]["model"]) == {"direct", "reference"}
-
-
-def test_a_failed_run_leaves_the_old_results_aside_until_one_succeeds(folder):
-    before = published(folder / "results")
-    for mistake in ({"predictorz": "x"}, {"predictors": "nothing"}):
-        with pytest.raises(UserError):
-            run(folder, **BASE | mistake)
-        assert not {"report.html", "tables", "model.npz"} & {path.name for path in (folder / "results").iterdir()}
-        assert published(folder / "results" / "previous") == before
-    assert computed(rerun(folder)) == []
-    assert not (folder / "results" / "previous").exists()
 
 
 def test_files_that_it_did_not_write_survive(folder):
@@ -173,12 +168,9 @@ def test_clean_keeps_just_what_the_last_run_used(folder):
 
 def test_a_dry_run_says_why_and_changes_nothing(folder):
     before = {path: path.stat().st_mtime_ns for path in (folder / "results").rglob("*")}
-    session = Session(
-        write_study(folder, **BASE | {"models": MODELS | {"direct": {"method": "multinomial", "penalty": 2}}}),
-        folder / "results",
-    )
-    session.open(dry=True)
-    assert "landmark 1: fit direct: method changed" in session.explain()
-    assert "landmark 1: predictions of direct: follows from landmark 1: fit direct" in session.explain()
-    assert "fit transition" not in session.explain()
+    changed = write_study(folder, **BASE | {"models": MODELS | {"direct": {"method": "multinomial", "penalty": 2}}})
+    explanation = explain(Session.open(changed, folder / "results"))
+    assert "landmark 1: fit direct: method changed" in explanation
+    assert "landmark 1: predictions of direct: follows from landmark 1: fit direct" in explanation
+    assert "fit transition" not in explanation
     assert {path: path.stat().st_mtime_ns for path in (folder / "results").rglob("*")} == before

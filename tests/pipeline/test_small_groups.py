@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from landmarkflow import UserError, predict, storage
+from landmarkflow import UserError, predict
+from landmarkflow.models.saved_file import load_model
 from tests.helpers import EDGES, events, run, tables
 
 STATES = {
@@ -56,7 +57,7 @@ def numbers_in(value):
 
 
 def test_none_of_their_values_is_in_the_saved_model_or_a_table(results):
-    numbers = numbers_in(storage.load(results.folder / "model.npz", "model"))
+    numbers = numbers_in(load_model(results.folder / "model.npz"))
     assert len(numbers) > 1000
     for name in set(results) - {"predictions"}:
         numbers += list(results[name].apply(pd.to_numeric, errors="coerce").to_numpy(float).ravel())

@@ -2,12 +2,24 @@ import numpy as np
 import pytest
 import yaml
 
+from landmarkflow.pipeline.simulating import run_replicates
 from landmarkflow.simulation.cohorts import true_probabilities
-from landmarkflow.simulation.experiment import run_replicates, summarise
+from landmarkflow.simulation.experiment import summarise
 from landmarkflow.simulation.scenario import Simulation
-from landmarkflow.study.targets import derive
 from scripts.interval_coverage import design, risk_coverage
-from tests.helpers import EDGES, GRAPH, ROOT, WEIBULL_EDGES, cli, cohort_of, computed, run_file, scenario, tables
+from tests.helpers import (
+    EDGES,
+    GRAPH,
+    ROOT,
+    WEIBULL_EDGES,
+    cli,
+    cohort_of,
+    computed,
+    derive,
+    run_file,
+    scenario,
+    tables,
+)
 
 
 def shipped(name, **changes):
@@ -61,6 +73,6 @@ def test_the_command_reports_errors_and_more_replicates_reuse_the_earlier(tmp_pa
     assert "squared_error" in cli("simulate", file, "--results", tmp_path / "r", "--cores", 1).stdout
     file.write_text(yaml.safe_dump(declared | {"replicates": 28}, sort_keys=False))
     table = run_file(file, tmp_path / "r", simulation=True)["simulation"].query("metric == 'bias'")
-    assert computed(tmp_path / "r") == ["markov: replicates 26-28", "summary"]
+    assert computed(tmp_path / "r") == ["markov, replicates 26-28", "summary"]
     assert (table["estimate"].abs() < 4 * table["mc_error"]).all()
     assert set(table["replicates"]) == {28}

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from landmarkflow.evaluation.discordance import same_events
 from landmarkflow.study.conservation import ConservationError, check_predictions, check_vectors
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.targets import derive, same_events
+from tests.helpers import derive
 
 PROGRESSIVE = StateGraph.declare({"A": ["B", "D"], "B": ["D"], "D": []})
 

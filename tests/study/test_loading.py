@@ -5,6 +5,7 @@ import pytest
 from landmarkflow import UserError
 from landmarkflow.study.loading import load
 from landmarkflow.study.schema import Study
+from landmarkflow.study.targets.occupation import OCCUPATION
 from scripts.write_schemas import SCHEMAS, schema_text
 from tests.helpers import ROOT
 
@@ -33,7 +34,7 @@ def read(tmp_path):
 def test_defaults(read):
     study = read(BASE + "predictors: age\n")
     assert study.model_names == ["direct", "transition", "blend", "reference"]
-    assert (study.seed, study.fit_window, study.targets, study.censoring_formula) == (1, 2, ["occupation"], "age")
+    assert (study.seed, study.fit_window, study.targets, study.censoring_formula) == (1, 2, [OCCUPATION], "age")
     assert (study.validation.folds, study.bootstrap.replicates) == (5, 200)
     assert [model.predictors for model in study.fitted_models.values()] == ["age", "age", ""]
 

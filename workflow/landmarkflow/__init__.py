@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from landmarkflow.errors import UserError
 
 if TYPE_CHECKING:
-    from landmarkflow.api import load_results, predict, propagate_matrices, run
+    from landmarkflow.api import fit, load_results, predict, propagate_matrices, run
 
-__all__ = ["UserError", "load_results", "predict", "propagate_matrices", "run"]
+__all__ = ["UserError", "fit", "load_results", "predict", "propagate_matrices", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """The command line. Each command imports only what it needs."""
 
 import argparse
+import gc
 import os
 import shlex
 import sys
@@ -44,14 +45,26 @@ def _parser() -> argparse.ArgumentParser:
 _TABLE_OPTIONS = ("id", "encoding", "decimal", "sheet", "na")
 
 
-def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
-    if given.command in ("run", "simulate"):
-        from landmarkflow.pipeline.launch import launch
+def _run_study(given: argparse.Namespace, passed_on: list[str]) -> None:
+    simulation = given.command == "simulate"
+    if given.dry_run:
+        from landmarkflow.pipeline.messages import explain
         from landmarkflow.pipeline.session import Session
 
-        session = Session(given.study, given.results, given.command == "simulate")
-        return launch(session, given.cores, given.slurm, [*passed_on, *["--dry-run"] * given.dry_run])
-    if given.command == "init":
+        print(explain(Session.open(given.study, given.results, simulation)))
+        return
+    from landmarkflow.pipeline.workers import warm
+
+    warm()  # the workers' libraries load while this process loads its own
+    from landmarkflow.pipeline.launch import launch
+
+    launch(given.study, given.results, simulation, given.cores, given.slurm, passed_on)
+
+
+def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
+    if given.command in ("run", "simulate"):
+        _run_study(given, passed_on)
+    elif given.command == "init":
         from landmarkflow.simulation.starter import write_starter
 
         print(f"Wrote an example. Next: landmarkflow run {shlex.quote(str(write_starter(given.folder)))}")
@@ -64,10 +77,11 @@ def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
             raise UserError(*problems)
         print("No problems found.")
     elif given.command == "predict":
-        from landmarkflow.pipeline.new_people import NewPredictions
+        from landmarkflow.pipeline.new_people import NewPredictions, published_model, refuse_to_replace
 
         options = {name: getattr(given, name) for name in _TABLE_OPTIONS}
-        print(NewPredictions(given.results, given.people, options).write(given.output))
+        refuse_to_replace(given.output, given.results)
+        print(NewPredictions(published_model(given.results), given.people, options).write(given.output))
     else:
         from landmarkflow.pipeline.session import clean, default_results
 
@@ -77,6 +91,7 @@ def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
 
 def main(arguments: list[str] | None = None) -> int:
     escape_unprintable()
+    gc.set_threshold(100_000)  # by default, collecting takes a fifth of the time that importing does
     arguments = sys.argv[1:] if arguments is None else arguments
     split = arguments.index("--") if "--" in arguments else len(arguments)
     try:

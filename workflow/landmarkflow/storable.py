@@ -1,4 +1,4 @@
-"""The classes allowed in stored files. Kept apart from `storage` so that planning never imports pandas."""
+"""The classes allowed in the cache's files."""
 
 from typing import TypeVar
 
@@ -8,6 +8,6 @@ CLASSES: dict[str, type] = {}
 
 
 def storable(cls: type[T]) -> type[T]:
-    """Allow a dataclass in stored files. In a saved model, its name and fields are part of the format."""
+    """Allow a dataclass in the cache, which is disposable. A saved model has forms of its own."""
     CLASSES[cls.__name__] = cls
     return cls

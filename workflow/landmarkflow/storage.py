@@ -18,19 +18,18 @@ _POOLED_BYTES = 2**17  # smaller arrays share one member of the file, since each
 def save(value: object, path: Path) -> None:
     writer = _Writer()
     description = json.dumps(writer.encode(value)).encode()
-    own: dict[str, Any] = {
+    node: dict[str, Any] = {
         "description": np.frombuffer(description, np.uint8),
         "pool": np.frombuffer(writer.pool, np.uint8),
     }
     with path.open("wb") as file:
-        np.savez(file, **writer.arrays | own)
+        np.savez(file, **writer.arrays | node)
 
 
-def load(path: Path, key: str | None = None) -> Any:
-    """Read a stored value, or with `key` just that entry of a stored dict. Sequences come back as tuples."""
+def load(path: Path) -> Any:
+    """Sequences come back as tuples."""
     with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-        tree = json.loads(arrays["description"].tobytes())
-        return _Reader(arrays).decode(tree if key is None else dict(tree["dict"])[key])
+        return _Reader(arrays).decode(json.loads(arrays["description"].tobytes()))
 
 
 class _Writer:

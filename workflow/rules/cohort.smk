@@ -1,54 +1,10 @@
-checkpoint select:
-    """Decide who is in a cohort. Later jobs are named by the answer, so they are planned after it."""
+rule select:
+    """Decide who is in the cohort at a landmark, and cut their paths to the window."""
     input:
-        session.inputs,
+        dataset=reads("dataset"),
     output:
-        session.output("select"),
-    log:
-        session.log,
-    resources:
-        **session.resources,
-    localrule: session.small
-    run:
-        session.run(wildcards.key)
-
-
-rule cohort:
-    """Cut the members' paths to the window and fix their covariates at the landmark."""
-    input:
-        session.inputs,
-    output:
-        session.output("cohort"),
-    log:
-        session.log,
-    resources:
-        **session.resources,
-    localrule: session.small
-    run:
-        session.run(wildcards.key)
-
-
-rule censoring:
-    """Fit the censoring model, to everyone and without each fold."""
-    input:
-        session.inputs,
-    output:
-        session.output("censoring"),
-    log:
-        session.log,
-    resources:
-        **session.resources,
-    localrule: session.small
-    run:
-        session.run(wildcards.key)
-
-
-rule outcomes:
-    """Label one target and weight the known outcomes."""
-    input:
-        session.inputs,
-    output:
-        session.output("outcomes"),
+        cohort=cached("select/{key}/cohort.npz"),
+        tables=cached("select/{key}/tables.npz"),
     log:
         session.log,
     resources:
@@ -59,11 +15,67 @@ rule outcomes:
 
 
 rule describe:
-    """Tabulate the cohort, and where the targets disagree."""
+    """Tabulate the cohort, and choose the profiles."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        folds=reads("folds"),
     output:
-        session.output("describe"),
+        ranges=cached("describe/{key}/ranges.npz"),
+        profiles=cached("describe/{key}/profiles.npz"),
+        tables=cached("describe/{key}/tables.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule weigh:
+    """Fit the censoring model, to everyone and without each fold."""
+    input:
+        dataset=reads("dataset"),
+        cohort=reads("cohort"),
+        folds=reads("folds"),
+    output:
+        censoring=cached("weigh/{key}/censoring.npz"),
+        by_fold=cached("weigh/{key}/by_fold.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule follow_up:
+    """Find how far follow-up reaches."""
+    input:
+        cohort=reads("cohort"),
+    output:
+        follow_up=cached("follow_up/{key}/follow_up.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule label:
+    """Label one target and weight the known outcomes."""
+    input:
+        cohort=reads("cohort"),
+        censoring=reads("censoring"),
+        trained=reads("trained"),
+    output:
+        outcomes=cached("label/{key}/outcomes.npz"),
+        reach=cached("label/{key}/reach.npz"),
+        extrapolated=cached("label/{key}/extrapolated.npz"),
+        tables=cached("label/{key}/tables.npz"),
     log:
         session.log,
     resources:

@@ -1,9 +1,10 @@
 rule align:
-    """Compare the models' estimands."""
+    """Check that each pair of models answers the same question."""
     input:
-        session.inputs,
+        estimands=reads("estimands"),
     output:
-        session.output("align"),
+        pairs=cached("align/{key}/pairs.npz"),
+        tables=cached("align/{key}/tables.npz"),
     log:
         session.log,
     localrule: True
@@ -12,11 +13,16 @@ rule align:
 
 
 rule score:
-    """Score every model and every pair."""
+    """Score every model, and compare every pair."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        predictions=reads("predictions"),
+        outcomes=reads("outcomes"),
+        folds=reads("folds"),
+        pairs=reads("pairs"),
     output:
-        session.output("score"),
+        evidence=cached("score/{key}/evidence.npz"),
+        tables=cached("score/{key}/tables.npz"),
     log:
         session.log,
     resources:
@@ -27,26 +33,17 @@ rule score:
 
 
 rule diagnose:
-    """Calibration, agreement, support and balance."""
+    """Tabulate calibration, agreement and support, and write out the predictions."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        predictions=reads("predictions"),
+        outcomes=reads("outcomes"),
+        follow_up=reads("follow_up"),
+        extrapolated=reads("extrapolated"),
+        pairs=reads("pairs"),
     output:
-        session.output("diagnose"),
-    log:
-        session.log,
-    resources:
-        **session.resources,
-    localrule: session.small
-    run:
-        session.run(wildcards.key)
-
-
-rule assumptions:
-    """Test a Cox model's assumptions and export its hazards."""
-    input:
-        session.inputs,
-    output:
-        session.output("assumptions"),
+        tables=cached("diagnose/{key}/tables.npz"),
+        rows=cached("diagnose/{key}/rows.parquet"),
     log:
         session.log,
     resources:
@@ -59,9 +56,9 @@ rule assumptions:
 rule verdicts:
     """Test each pair of models over all landmarks, and recommend one."""
     input:
-        session.inputs,
+        evidence=reads("evidence"),
     output:
-        session.output("verdicts"),
+        tables=cached("verdicts/{key}/tables.npz"),
     log:
         session.log,
     localrule: True

@@ -1,9 +1,14 @@
-rule fit:
-    """Fit one model, to everyone and without each fold."""
+rule fit_direct:
+    """Fit a model of the state at each horizon, to everyone and without each fold."""
     input:
-        session.inputs,
+        dataset=reads("dataset"),
+        cohorts=reads("cohorts"),
+        censorings=reads("censorings"),
+        folds=reads("folds"),
+        fold_censorings=reads("fold_censorings"),
     output:
-        session.output("fit"),
+        fit=cached("fit_direct/{key}/fit.npz"),
+        by_fold=cached("fit_direct/{key}/by_fold.npz"),
     log:
         session.log,
     resources:
@@ -13,12 +18,52 @@ rule fit:
         session.run(wildcards.key)
 
 
-rule nested:
+rule fit_transitions:
+    """Fit a model of the transitions, to everyone and without each fold."""
+    input:
+        dataset=reads("dataset"),
+        cohorts=reads("cohorts"),
+        censorings=reads("censorings"),
+        folds=reads("folds"),
+        fold_censorings=reads("fold_censorings"),
+    output:
+        fit=cached("fit_transitions/{key}/fit.npz"),
+        by_fold=cached("fit_transitions/{key}/by_fold.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule fit_reference:
+    """Fit the model without predictors, to everyone and without each fold."""
+    input:
+        dataset=reads("dataset"),
+        cohorts=reads("cohorts"),
+        folds=reads("folds"),
+    output:
+        fit=cached("fit_reference/{key}/fit.npz"),
+        by_fold=cached("fit_reference/{key}/by_fold.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule inner_folds:
     """Refit and predict without pairs of folds, for a blend that learns its weights."""
     input:
-        session.inputs,
+        dataset=reads("dataset"),
+        cohorts=reads("cohorts"),
+        folds=reads("folds"),
     output:
-        session.output("nested"),
+        predictions=cached("inner_folds/{key}/predictions.npz"),
     log:
         session.log,
     resources:
@@ -28,16 +73,55 @@ rule nested:
         session.run(wildcards.key)
 
 
-rule effects:
-    """Tabulate a model's slopes, and refit it unshrunk for ratios with intervals."""
+rule bootstrap:
+    """Refit a model to one shard of replicates."""
     input:
-        session.inputs,
+        dataset=reads("dataset"),
+        cohorts=reads("cohorts"),
+        censorings=reads("censorings"),
     output:
-        session.output("effects"),
+        fits=cached("bootstrap/{key}/fits.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    run:
+        session.run(wildcards.key)
+
+
+rule inspect:
+    """Tabulate a model's slopes, unshrunk ratios, hazards and assumption checks."""
+    input:
+        dataset=reads("dataset"),
+        cohorts=reads("cohorts"),
+        censorings=reads("censorings"),
+        fit=reads("fit"),
+        follow_ups=reads("follow_ups"),
+    output:
+        tables=cached("inspect/{key}/tables.npz"),
+        hazards=cached("inspect/{key}/hazards.parquet"),
     log:
         session.log,
     resources:
         **session.resources,
     localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule save_model:
+    """Gather what predicting for new people needs."""
+    input:
+        fits=reads("fits"),
+        follow_ups=reads("follow_ups"),
+        blends=reads("blends"),
+        ranges=reads("ranges"),
+        reaches=reads("reaches"),
+    output:
+        fitted=cached("save_model/{key}/fitted.npz"),
+        model=cached("save_model/{key}/model.npz"),
+    log:
+        session.log,
+    localrule: True
     run:
         session.run(wildcards.key)

@@ -1,9 +1,14 @@
-rule predict:
-    """Predict every subject, apparent and held out, or an external cohort."""
+rule propagate:
+    """Carry the cohort through a model's transitions, apparent and held out."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        fit=reads("fit"),
+        by_fold=reads("by_fold"),
+        folds=reads("folds"),
+        follow_up=reads("follow_up"),
     output:
-        session.output("predict"),
+        predictions=cached("propagate/{key}/predictions.npz"),
+        estimand=cached("propagate/{key}/estimand.npz"),
     log:
         session.log,
     resources:
@@ -13,12 +18,17 @@ rule predict:
         session.run(wildcards.key)
 
 
-rule imported:
-    """Check imported predictions against a cohort."""
+rule predict:
+    """Predict the cohort by a direct model or the reference, apparent and held out."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        fit=reads("fit"),
+        by_fold=reads("by_fold"),
+        folds=reads("folds"),
+        follow_up=reads("follow_up"),
     output:
-        session.output("imported"),
+        predictions=cached("predict/{key}/predictions.npz"),
+        estimand=cached("predict/{key}/estimand.npz"),
     log:
         session.log,
     resources:
@@ -29,11 +39,19 @@ rule imported:
 
 
 rule blend:
-    """Mix the members' predictions."""
+    """Learn a blend's weights, and mix its members."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        members=reads("members"),
+        outcomes=reads("outcomes"),
+        folds=reads("folds"),
+        fold_censorings=reads("fold_censorings"),
+        inner=reads("inner"),
     output:
-        session.output("blend"),
+        predictions=cached("blend/{key}/predictions.npz"),
+        estimand=cached("blend/{key}/estimand.npz"),
+        weights=cached("blend/{key}/weights.npz"),
+        tables=cached("blend/{key}/tables.npz"),
     log:
         session.log,
     resources:
@@ -43,12 +61,15 @@ rule blend:
         session.run(wildcards.key)
 
 
-rule save_model:
-    """Gather the fits that predict new people."""
+rule imported:
+    """Hold predictions made elsewhere to the same checks."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        rows=reads("rows"),
+        follow_up=reads("follow_up"),
     output:
-        session.output("save_model"),
+        predictions=cached("imported/{key}/predictions.npz"),
+        estimand=cached("imported/{key}/estimand.npz"),
     log:
         session.log,
     resources:
@@ -58,12 +79,33 @@ rule save_model:
         session.run(wildcards.key)
 
 
-rule updating:
-    """Follow the chosen subjects from landmark to landmark."""
+rule predict_external:
+    """Predict the external cohort by the fit to the whole study."""
     input:
-        session.inputs,
+        cohort=reads("cohort"),
+        fit=reads("fit"),
+        follow_ups=reads("follow_ups"),
     output:
-        session.output("updating"),
+        predictions=cached("predict_external/{key}/predictions.npz"),
+        estimand=cached("predict_external/{key}/estimand.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule blend_external:
+    """Mix the external cohort's predictions by the study's weights."""
+    input:
+        members=reads("members"),
+        weights=reads("weights"),
+        extrapolated=reads("extrapolated"),
+    output:
+        predictions=cached("blend_external/{key}/predictions.npz"),
+        estimand=cached("blend_external/{key}/estimand.npz"),
     log:
         session.log,
     resources:

@@ -1,9 +1,10 @@
-rule tables:
+rule tabulate:
     """Join the result tables."""
     input:
-        session.inputs,
+        parts=reads("parts"),
     output:
-        session.output("tables"),
+        tables=cached("tabulate/{key}/tables.npz"),
+        files=directory(cached("tabulate/{key}/files")),
     log:
         session.log,
     localrule: True
@@ -11,12 +12,10 @@ rule tables:
         session.run(wildcards.key)
 
 
-rule scripts:
+rule bundle:
     """Bundle the chart libraries for offline use."""
-    input:
-        session.inputs,
     output:
-        session.output("scripts"),
+        scripts=cached("bundle/{key}/scripts.npz"),
     log:
         session.log,
     localrule: True
@@ -24,12 +23,12 @@ rule scripts:
         session.run(wildcards.key)
 
 
-rule figures:
+rule draw_figures:
     """Write the charts as files."""
     input:
-        session.inputs,
+        tables=reads("tables"),
     output:
-        session.output("figures"),
+        files=directory(cached("draw_figures/{key}/files")),
     log:
         session.log,
     localrule: True
@@ -40,9 +39,12 @@ rule figures:
 rule report:
     """Write the page."""
     input:
-        session.inputs,
+        tables=reads("tables"),
+        scripts=reads("scripts"),
     output:
-        session.output("report"),
+        report=cached("report/{key}/report.html"),
+        summary=cached("report/{key}/summary.txt"),
+        provenance=cached("report/{key}/provenance.json"),
     log:
         session.log,
     localrule: True

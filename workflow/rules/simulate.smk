@@ -1,9 +1,7 @@
 rule simulate:
-    """Run a shard of a scenario's replicates."""
-    input:
-        session.inputs,
+    """Run one shard of simulated cohorts through the models."""
     output:
-        session.output("simulate"),
+        results=cached("simulate/{key}/results.npz"),
     log:
         session.log,
     resources:
@@ -13,11 +11,13 @@ rule simulate:
 
 
 rule summarise:
-    """Average over replicates."""
+    """Average over the simulated cohorts."""
     input:
-        session.inputs,
+        results=reads("results"),
     output:
-        session.output("summarise"),
+        files=directory(cached("summarise/{key}/files")),
+        summary=cached("summarise/{key}/summary.txt"),
+        provenance=cached("summarise/{key}/provenance.json"),
     log:
         session.log,
     localrule: True

@@ -1,38 +1,11 @@
-rule profiles:
-    """Choose the example people."""
-    input:
-        session.inputs,
-    output:
-        session.output("profiles"),
-    log:
-        session.log,
-    resources:
-        **session.resources,
-    localrule: session.small
-    run:
-        session.run(wildcards.key)
-
-
-rule bootstrap:
-    """Refit one model to a shard of bootstrap replicates."""
-    input:
-        session.inputs,
-    output:
-        session.output("bootstrap"),
-    log:
-        session.log,
-    resources:
-        **session.resources,
-    run:
-        session.run(wildcards.key)
-
-
 rule trace:
-    """Predict the profiles from a fit or from a shard of refits."""
+    """Predict the profiles over time by a model's fit and its replicates."""
     input:
-        session.inputs,
+        fit=reads("fit"),
+        replicates=reads("replicates"),
+        profiles=reads("profiles"),
     output:
-        session.output("trace"),
+        traces=cached("trace/{key}/traces.npz"),
     log:
         session.log,
     resources:
@@ -43,15 +16,47 @@ rule trace:
 
 
 rule trajectories:
-    """Turn the traces into curves with intervals."""
+    """Turn the curves into tables with intervals."""
     input:
-        session.inputs,
+        fits=reads("fits"),
+        traces=reads("traces"),
+        follow_ups=reads("follow_ups"),
+        blends=reads("blends"),
+        profiles=reads("profiles"),
+        reach=reads("reach"),
+        pairs=reads("pairs"),
     output:
-        session.output("trajectories"),
+        tables=cached("trajectories/{key}/tables.npz"),
     log:
         session.log,
-    resources:
-        **session.resources,
-    localrule: session.small
+    localrule: True
+    run:
+        session.run(wildcards.key)
+
+
+rule observe:
+    """Tabulate the chosen subjects' stays."""
+    input:
+        dataset=reads("dataset"),
+    output:
+        tables=cached("observe/{key}/tables.npz"),
+    log:
+        session.log,
+    localrule: True
+    run:
+        session.run(wildcards.key)
+
+
+rule update:
+    """Predict for the chosen subjects from each landmark."""
+    input:
+        model=reads("model"),
+        cohorts=reads("cohorts"),
+        follow_ups=reads("follow_ups"),
+    output:
+        tables=cached("update/{key}/tables.npz"),
+    log:
+        session.log,
+    localrule: True
     run:
         session.run(wildcards.key)

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.dataset import Dataset
@@ -14,7 +13,7 @@ from landmarkflow.data.design import Design, learn_design
 from landmarkflow.data.expressions import satisfies
 from landmarkflow.data.histories import CENSORED, edge_table, run_ends, run_starts
 from landmarkflow.data.selection import people_at
-from landmarkflow.data.times import NOISE
+from landmarkflow.data.times import window_tolerance
 from landmarkflow.storable import storable
 from landmarkflow.study.estimand import Population
 from landmarkflow.study.graph import StateGraph
@@ -64,6 +63,7 @@ class Cohort:
     landmark: float
     window: float
     people: People
+    subject: np.ndarray  # each member's place in the dataset
     keys: np.ndarray  # a 64-bit hash of each id
     origin: np.ndarray
     paths: Paths
@@ -74,7 +74,7 @@ class Cohort:
 
     @property
     def tolerance(self) -> float:
-        return NOISE * (abs(self.landmark) + self.window)
+        return window_tolerance(self.landmark, self.window)
 
     @cached_property
     def members(self) -> dict[int, slice]:
@@ -103,18 +103,14 @@ class Cohort:
             self._memory[key] = compute()
         return self._memory[key]
 
-    def design(self, formula: str, weights: np.ndarray | None = None) -> tuple[Design, np.ndarray]:
-        """A design and its matrix. With `weights`, missing values are filled in from that sample alone."""
+    def design(self, formula: str) -> tuple[Design, np.ndarray]:
+        """The whole cohort's design and its matrix. A fit takes its own from its sample."""
 
         def learn() -> tuple[Design, np.ndarray]:
             design = learn_design(formula, self.people)
             return design, design.matrix(self.people)
 
-        design, x = self.remember(("design", formula), learn)
-        if weights is None or not design.indicators:
-            return design, x
-        design = design.imputing_from(self.people, weights)
-        return design, design.matrix(self.people)
+        return self.remember(("design", formula), learn)
 
     def inside(self, population: str | None) -> np.ndarray:
         return self.remember(("inside", population), lambda: satisfies(population or "", self.people) == 1)
@@ -169,7 +165,7 @@ def build_cohort(
     counts = last[np.searchsorted(last, current)] - current + 1
     subject = np.repeat(np.arange(len(current)), counts)
     stays = np.arange(len(subject)) + np.repeat(current - (np.cumsum(counts) - counts), counts)
-    limit = landmark + window + NOISE * (abs(landmark) + window)
+    limit = landmark + window + window_tolerance(landmark, window)
     begun = histories.start[stays] <= limit
     subject, stays = subject[begun], stays[begun]
 
@@ -189,7 +185,8 @@ def build_cohort(
         landmark,
         window,
         people,
-        pd.util.hash_array(people.ids.astype(object), categorize=False),
+        histories.subject[current],
+        dataset.keys[histories.subject[current]],
         histories.source[current],
         Paths(subject, start, stop, histories.source[stays].astype(np.int8), destination.astype(np.int8)),
         np.concatenate([[0.0], np.repeat(times, instants)]),

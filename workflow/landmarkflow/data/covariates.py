@@ -59,7 +59,9 @@ class People:
         return People(self.ids, {name: self[name] for name in names})
 
     def take(self, rows: np.ndarray | slice) -> "People":
-        return replace(self, ids=self.ids[rows], columns={name: own.take(rows) for name, own in self.columns.items()})
+        return replace(
+            self, ids=self.ids[rows], columns={name: column.take(rows) for name, column in self.columns.items()}
+        )
 
 
 @storable
@@ -71,6 +73,13 @@ class Measurements:
     subject: np.ndarray | None = None
     time: np.ndarray | None = None
     expires: np.ndarray | None = None
+
+    def first(self, subjects: int) -> Column:
+        if self.subject is None:
+            return self.column
+        values, rows = np.full(subjects, np.nan), run_starts(self.subject)
+        values[self.subject[rows]] = self.column.values[rows]
+        return Column(values, self.column.levels)
 
     def known_at(self, landmark: float, tolerance: float, subjects: int) -> Column:
         if self.subject is None or self.time is None:
@@ -148,9 +157,9 @@ def _told_apart_by_case(values: list[str]) -> list[str]:
     spellings: dict[str, set[str]] = {}
     for value in values:
         spellings.setdefault(fold(value), set()).add(" ".join(value.split()))
-    for key, own in spellings.items():
-        if len(own) > 1 == len(spellings) or (len(own) > 2 == len(key) and key not in FLAGS):
-            return sorted(own)
+    for key, spelt in spellings.items():
+        if len(spelt) > 1 == len(spellings) or (len(spelt) > 2 == len(key) and key not in FLAGS):
+            return sorted(spelt)
     return []
 
 
@@ -222,7 +231,7 @@ def _on_shared_levels(name: str, sources: Sequence[CovariateRows]) -> tuple[list
         dict.fromkeys([*(key(level) for column in ordered for level in column.levels or ()), *sorted(spelling)])
     )
     recoded = [recode(column, [keys.index(key(level)) for level in column.levels or ()]) for column in columns]
-    return recoded, tuple(spelling[own] for own in keys)
+    return recoded, tuple(spelling[key] for key in keys)
 
 
 def recode(column: Column, new_codes: Sequence[float]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.covariates import CovariateRows, Measurements, collect
-from landmarkflow.data.histories import Audit, Histories, Sightings, edge_table, run_starts, to_histories
+from landmarkflow.data.histories import Audit, Histories, Sightings, Visits, edge_table, run_starts, to_histories
 from landmarkflow.data.layouts.events import read_events
 from landmarkflow.data.layouts.intervals import read_intervals, read_msdata
 from landmarkflow.data.layouts.rows import Rows
@@ -23,6 +23,7 @@ from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.names import fold, value_key
 from landmarkflow.study.schema import days_per
 from landmarkflow.study.sources import CovariateSource, Data, Msdata, Wide
+from landmarkflow.study.targets import Target
 
 _LAYOUTS: dict[str, Callable[[Rows, Any], Sightings]] = {
     "events": read_events,
@@ -46,16 +47,18 @@ class Dataset:
     covariates: dict[str, Measurements]
     unusable: dict[str, str]  # a column's fault matters only once something uses it
     notes: dict[str, bool]  # whether each weakens the results
-    visit_changes: np.ndarray | None = None
+    keys: np.ndarray  # a 64-bit hash of each id
+    cluster: np.ndarray  # 0, 1, 2, ... without gaps
+    visits: Visits | None = None
 
-    def all_notes(self, targets: Sequence[str]) -> dict[str, bool]:
-        if self.visit_changes is None:
-            return self.notes
-        counts = {target: count_ambiguous(self.visit_changes, self.graph, target) for target in targets}
-        unclear = "Histories whose path between visits is ambiguous for {}: {:,} of {:,}."
-        return self.notes | {
-            unclear.format(target, count, len(self.ids)): count > 0 for target, count in counts.items()
-        }
+    def all_notes(self, targets: Sequence[Target]) -> dict[str, bool]:
+        notes = dict(self.notes)
+        for target in targets:
+            if self.visits:
+                count = count_ambiguous(self.visits, self.graph, target)
+                note = f"Histories whose path between visits is ambiguous for {target.name}"
+                notes[f"{note}: {count:,} of {len(self.ids):,}."] = count > 0
+        return notes
 
     def transition_counts(self) -> np.ndarray:
         edge = edge_table(self.graph)[self.histories.source, self.histories.destination]
@@ -107,8 +110,10 @@ def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, p
     for name in map(fold, defining):  # a copy of the outcome in another table is the outcome still
         if name in table and covariates.pop(name, None) is not None:
             unusable[name] = _defines_history(table, name)
-    changes = seen.visit_changes if source.layout == "visits" else None
-    return Dataset(graph, ids, histories, since, covariates, unusable, audit.notes, changes)
+    hashes = pd.util.hash_array(ids.astype(object), categorize=False)
+    return Dataset(
+        graph, ids, histories, since, covariates, unusable, audit.notes, hashes, np.arange(len(ids)), seen.visits
+    )
 
 
 def _defines_history(table: Table, name: str) -> str:
@@ -147,7 +152,7 @@ def match_ids(table: Table, ids: pd.Index) -> np.ndarray:
     if (position < 0).any():
         strangers = table.ids[position < 0].drop_duplicates()
         unmatched = ids[np.bincount(position[position >= 0], minlength=len(ids)) == 0]
-        tidied = [pd.Series(own).map(value_key) for own in (strangers.str.replace(",", "."), unmatched)]
+        tidied = [pd.Series(ids).map(value_key) for ids in (strangers.str.replace(",", "."), unmatched)]
         if (near := tidied[0].isin(tidied[1])).any():
             example = unmatched[(tidied[1] == tidied[0][near].iloc[0]).to_numpy()][0]
             raise table.error(

@@ -67,6 +67,17 @@ class Design:
         rows += [np.isnan(people[name].values) for name in self.indicators]
         return np.array(rows, float).reshape(len(rows), len(people))
 
+    def with_knots_from(self, people: People, counts: np.ndarray) -> "Design":
+        """Evenly spaced, should ties among these people give another number of knots than the design has."""
+        factors, knots = parse_formula(self.formula).factors, {}
+        for text, earlier in self.knots.items():
+            values = numbers(_call(factors[text])[1][0], people)
+            learned = _knots(factors[text], np.repeat(values, np.ceil(counts).astype(int)))
+            if len(learned) != len(earlier):
+                learned = tuple(np.linspace(learned[0], max(learned[-1], learned[0] + 1e-6), len(earlier)).tolist())
+            knots[text] = learned
+        return replace(self, knots=knots)
+
     def imputing_from(self, people: People, weights: np.ndarray) -> "Design":
         numeric = [name for name in self.variables if people[name].levels is None]
         design = replace(self, means={name: float(_mean(people[name].values[None], weights)[0]) for name in numeric})
@@ -104,8 +115,8 @@ class Design:
     def _level(self, factor: Expression, people: People) -> tuple[Column, np.ndarray]:
         """The factor, and its values among the design's levels: -1 for any other."""
         column = _as_factor(factor, people)
-        found = [find_level(level, self.levels[factor.text]) for level in column.levels or ()]
-        return column, recode(column, [-1 if level is None else level for level in found])
+        places = [find_level(level, self.levels[factor.text]) for level in column.levels or ()]
+        return column, recode(column, [-1 if level is None else level for level in places])
 
     def _code(self, factor: Expression, people: People) -> np.ndarray:
         if factor.text in self.levels:
@@ -164,10 +175,8 @@ def learn_design(text: str, people: People) -> Design:
                 levels[name] = (baseline, *(level for level in levels[name] if level != baseline))
             labels[name] = [f"{name}[{level}]" for level in levels[name]]
         elif function in BASIS_FUNCTIONS:
-            size, known = _basis_size(factor), known if len(known) >= limits.SMALLEST_GROUP else np.zeros(1)
-            shares = np.linspace(0, 1, size + 1) if function == "ns" else [0.5]
-            knots[name] = tuple(np.unique(np.quantile(known, shares)).tolist())
-            size = max(len(knots[name]) - 1, 1) if function == "ns" else size
+            knots[name] = _knots(factor, known)
+            size = max(len(knots[name]) - 1, 1) if function == "ns" else _basis_size(factor)
             labels[name] = [f"{name}[{i + 1}]" for i in range(size)]
         else:
             labels[name] = [name]
@@ -192,11 +201,18 @@ def learn_design(text: str, people: People) -> Design:
     return design.imputing_from(people, np.ones(len(people)))
 
 
+def _knots(factor: Expression, values: np.ndarray) -> tuple[float, ...]:
+    """A spline's are at quantiles. A polynomial has one, its centre."""
+    known = values[~np.isnan(values)]
+    shares = np.linspace(0, 1, _basis_size(factor) + 1) if _call(factor)[0] == "ns" else [0.5]
+    return tuple(np.unique(np.quantile(known if len(known) >= limits.SMALLEST_GROUP else [0], shares)).tolist())
+
+
 def _baseline(factor: Expression, levels: tuple[str, ...], people: People) -> str | None:
     """The level that the study declares for the factor's variable, if these people have it."""
     declared = people.baselines.get(factor.variables[0]) if len(factor.variables) == 1 and not factor.tests else None
-    found = None if declared is None else find_level(declared, levels)
-    return None if found is None else levels[found]
+    place = None if declared is None else find_level(declared, levels)
+    return None if place is None else levels[place]
 
 
 def _first_column(

@@ -111,8 +111,8 @@ def _comparable(node: ast.expr, column: Column, column_node: ast.expr, people: P
         other = evaluate(node, people)
         if other.levels is None:
             raise UserError(f"'{name}' holds categories and '{ast.unparse(node)}' numbers.")
-        found = [find_level(level, column.levels) for level in other.levels]
-        return recode(other, [-1 if level is None else level for level in found])
+        places = [find_level(level, column.levels) for level in other.levels]
+        return recode(other, [-1 if level is None else level for level in places])
     text = node.value if isinstance(node.value, str) else number_text(float(str(node.value)))
     if column.levels is not None:
         if (level := find_level(text, column.levels)) is None:

@@ -27,8 +27,8 @@ def refuse_foresight(graph: StateGraph, histories: Histories, stays: np.ndarray,
             continue
         order = np.unique(time[eligible], return_inverse=True)[1]
         for name in list(codes):
-            own, moved = codes[name][eligible], np.isfinite(time[eligible])
-            if _restates(own, people[name].levels is not None, order, moved) or (onward and _implies(own, moved)):
+            values, moved = codes[name][eligible], np.isfinite(time[eligible])
+            if _restates(values, people[name].levels is not None, order, moved) or (onward and _implies(values, moved)):
                 del codes[name]
                 problems.add(
                     f"'{name}' tells the future: it all but exactly picks out people who will {move} after the "
@@ -50,7 +50,7 @@ def _restates(codes: np.ndarray, categorical: bool, order: np.ndarray, moved: np
     fewest = max(_FEWEST, len(counts) if categorical else 0)  # levels put in their best order can mimic that many
     for rows in (rows for rows in subsets if np.count_nonzero(rows) >= 2 * fewest):
         by_time = _ranks(order[rows])
-        if any(_agree(_ranks(own), by_time, fewest) for own in _orders(codes[rows], categorical, by_time)):
+        if any(_agree(_ranks(order), by_time, fewest) for order in _orders(codes[rows], categorical, by_time)):
             return True
     return False
 

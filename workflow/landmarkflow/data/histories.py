@@ -1,6 +1,6 @@
 """The one form that every layout is read into, and the audit that they all pass."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,6 +29,21 @@ class Audit(Problems):
             self.notes[f"{what}: {count:,}."] = weakens
 
 
+@storable
+@dataclass(frozen=True)
+class Visits:
+    """The states seen at visits and the absorptions, within follow-up and in order within subject."""
+
+    subject: np.ndarray
+    time: np.ndarray
+    state: np.ndarray
+
+    @property
+    def changes(self) -> np.ndarray:
+        """The rows whose state differs from the same subject's row before."""
+        return np.flatnonzero(run_starts(self.subject, self.state) & ~run_starts(self.subject))
+
+
 @dataclass(frozen=True)
 class Sightings:
     """Who was in which state when, in order within subject. A change of state is a transition."""
@@ -39,7 +54,7 @@ class Sightings:
     # For each row of the table: when its covariates became known, and its order among rows at that time.
     row_time: np.ndarray
     row_order: np.ndarray
-    visit_changes: np.ndarray = field(default_factory=lambda: np.empty((3, 0), int))  # subject, from, to
+    visits: Visits | None = None
 
 
 @storable

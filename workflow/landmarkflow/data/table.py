@@ -27,7 +27,9 @@ class Table:
         self.labels = {fold(header): labels for header, labels in grid.labels.items()}
         # The file's own order of a factor's levels. Labelled values go by their codes, as in Stata, SPSS and SAS.
         self.levels = {fold(header): levels for header, levels in grid.levels.items()}
-        self.levels |= {name: [own[code] for code in sorted(own, key=_code_order)] for name, own in self.labels.items()}
+        self.levels |= {
+            name: [labels[code] for code in sorted(labels, key=_code_order)] for name, labels in self.labels.items()
+        }
         self.units = {fold(header): unit for header, unit in grid.units.items()}
         self.factors = set(map(fold, [*source.factors, *grid.factors]))
         self._marks: dict[str, bool] = {}
@@ -78,13 +80,13 @@ class Table:
         return self.error(f"column '{name}' has {', '.join(cells)}{more}. {message}")
 
     def column(self, name: str) -> pd.Series:
-        found = self._columns.get(fold(name), [])
-        if not found:
+        matches = self._columns.get(fold(name), [])
+        if not matches:
             headers = [header for same in self._columns.values() for header, _ in same]
             raise self.error(f"there is no column '{name}'. {suggestion(name, headers)}")
-        if len(found) > 1:
-            raise self.error(f"{len(found)} columns are called '{name}'. Rename all but one.")
-        return found[0][1]
+        if len(matches) > 1:
+            raise self.error(f"{len(matches)} columns are called '{name}'. Rename all but one.")
+        return matches[0][1]
 
     def text(self, name: str) -> pd.Series:
         """The cells as written; only an empty one is missing."""
@@ -173,11 +175,11 @@ class Table:
         labels = self.labels.get(fold(name), {})
         words = (*codes, *(state for state in graph.states if find_level(state, tuple(codes)) is None))
         meanings = [graph.states.index(codes.get(word, word)) for word in words]
-        found = []
+        faults = []
         for value in values[: 10 * limits.STATES]:
             matches = (find_level(word, words) for word in _spellings(value, labels))
-            found.append(next((meanings[match] for match in matches if match is not None), -2))
-        states = np.array([*found, *[-2] * (len(values) - len(found)), -1])[cells]
+            faults.append(next((meanings[match] for match in matches if match is not None), -2))
+        states = np.array([*faults, *[-2] * (len(values) - len(faults)), -1])[cells]
         if (states == -2).any():
             hint = suggestion(values[cells[states == -2][0]], words)
             raise self.cell_error(name, states == -2, f"It is not a state. {hint} Or map it with `codes:`.")

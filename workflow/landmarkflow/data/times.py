@@ -19,12 +19,25 @@ _DAYS = [
 _DATE_FORMATS = [day + time for time in _TIMES_OF_DAY for day in _DAYS]
 
 
+def window_tolerance(landmark: float, window: float) -> float:
+    """Within a landmark's window, times closer than this are one time."""
+    return NOISE * (abs(landmark) + window)
+
+
 def merge_close(times: np.ndarray) -> np.ndarray:
     """Replace each run of nearly equal times by its smallest. NaN stays NaN."""
     distinct, position = np.unique(times, return_inverse=True)
     tolerance = NOISE * np.fmax.reduce(np.abs(distinct), initial=0.0)
     starts_run = ~(np.diff(distinct, prepend=-np.inf) <= tolerance)
     return distinct[starts_run][np.cumsum(starts_run) - 1][position].reshape(times.shape)
+
+
+def nearest(values: np.ndarray, options: tuple[float, ...]) -> np.ndarray:
+    """The option that each value equals but for floating-point noise, or NaN."""
+    matched = np.full(len(values), np.nan)
+    for option in options:
+        matched[np.abs(values - option) <= 1e-9 * abs(option)] = option
+    return matched
 
 
 def _to_days(text: pd.Series, date_format: str) -> np.ndarray:
@@ -50,10 +63,10 @@ def read_dates(table: Table, names: Sequence[str]) -> np.ndarray:
         try:
             formats = [declared] if declared else _DATE_FORMATS
             fitting = [f for f in formats if declared or not np.isnan(_to_days(rest.head(1), f)[0])]
-            readings = sorted((_to_days(rest, f) for f in fitting), key=lambda found: np.isnan(found).sum())
+            readings = sorted((_to_days(rest, f) for f in fitting), key=lambda days: np.isnan(days).sum())
         except ValueError as error:
             raise table.error(f"`date_format` is not a format such as '%d/%m/%Y': {error}") from None
-        whole = [found for found in readings if not np.isnan(found).any()]
+        whole = [days for days in readings if not np.isnan(days).any()]
         if len(whole) > 1 and (differs := whole[0] != whole[1]).any():
             raise table.error(
                 f"'{rest[differs].iloc[0]}' could be day-month or month-day. Beside `path`, add "

@@ -10,7 +10,7 @@ from landmarkflow.evaluation.groups import Groups
 from landmarkflow.evaluation.predictions import APPARENT, Predictions
 from landmarkflow.models.base import Horizons
 from landmarkflow.study.limits import SMALLEST_GROUP
-from landmarkflow.study.targets import derive
+from landmarkflow.study.targets import Target, derive
 
 _KEYS = ["model_a", "model_b", "target", "landmark", "origin", "horizon"]
 COLUMNS = {
@@ -34,7 +34,7 @@ def agreement(
     cohort: Cohort,
     predictions: Mapping[str, Predictions],
     pairs: Sequence[tuple[str, str]],
-    target: str,
+    target: Target,
     horizons: Horizons,
 ) -> dict[str, pd.DataFrame]:
     """On apparent predictions where there are any, so that the noise of folds is not taken for disagreement.
@@ -43,8 +43,13 @@ def agreement(
     half the sum of the absolute differences.
     """
     overall, by_group, grid = [], [], []
-    known = {name for own in predictions.values() for name in own.estimand.information} & set(cohort.people.columns)
-    chosen = {name: own.values.get(APPARENT, next(iter(own.values.values()), {})) for name, own in predictions.items()}
+    known = {name for predicted in predictions.values() for name in predicted.estimand.information} & set(
+        cohort.people.columns
+    )
+    chosen = {
+        name: predicted.values.get(APPARENT, next(iter(predicted.values.values()), {}))
+        for name, predicted in predictions.items()
+    }
     for origin, rows in cohort.sizeable.items():
         groups = Groups(cohort.people.take(rows), sorted(known | {"sojourn"}))
         process = derive(cohort.graph, target, origin)
@@ -53,7 +58,7 @@ def agreement(
                 both = ~np.isnan(first[0] + second[0])
                 if both.sum() < SMALLEST_GROUP:
                     continue
-                keys = (a, b, target, cohort.landmark, cohort.graph.states[origin], horizon)
+                keys = (a, b, target.name, cohort.landmark, cohort.graph.states[origin], horizon)
                 first, second = first.compress(both, axis=1), second.compress(both, axis=1)
                 size = np.abs(first - second)
                 size = np.vstack([size, size.sum(0) / 2])
@@ -67,8 +72,8 @@ def agreement(
                     grid += [
                         (*keys, process.outcomes[outcome], *row) for row in _squares(first[outcome], second[outcome])
                     ]
-    found = (overall, by_group, grid)
-    return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in zip(COLUMNS, found, strict=True)}
+    tables = (overall, by_group, grid)
+    return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in zip(COLUMNS, tables, strict=True)}
 
 
 def _squares(first: np.ndarray, second: np.ndarray) -> list[tuple[float, float, int]]:

@@ -8,9 +8,12 @@ import pandas as pd
 from landmarkflow.errors import first_few
 from landmarkflow.study.estimand import Estimand
 from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.targets import Target
 
 ALIGNED, DIFFERS, NOT_COMPARABLE = "aligned", "differs", "not_comparable"
 COLUMNS = ["model_a", "model_b", "target", "landmark", "dimension", "status", "detail"]
+
+Pairs = Mapping[tuple[str, str], str]  # each pair's worst status
 
 
 def _names(values: Iterable[str]) -> str:
@@ -43,7 +46,7 @@ _ON_MISMATCH = {
 }
 
 
-def align(estimands: Mapping[str, Estimand], target: str, landmark: float) -> pd.DataFrame:
+def align(estimands: Mapping[str, Estimand], target: Target, landmark: float) -> pd.DataFrame:
     """Every pair once, in the order given."""
     described = {name: _describe(estimand) for name, estimand in estimands.items()}
     rows = []
@@ -56,12 +59,17 @@ def align(estimands: Mapping[str, Estimand], target: str, landmark: float) -> pd
                 status, detail = ALIGNED, "The reference is the covariate-free yardstick."
             else:
                 detail = f"Model {a} {text_a}, but {b} {text_b}. {fix}"
-            rows.append((a, b, target, landmark, dimension, status, detail))
+            rows.append((a, b, target.name, landmark, dimension, status, detail))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def worst(statuses: Iterable[str]) -> str:
     return max(statuses, key=[ALIGNED, DIFFERS, NOT_COMPARABLE].index)
+
+
+def route_pairs(pairs: Pairs, blends: Iterable[str]) -> list[tuple[str, str]]:
+    """The comparable pairs of models in their own right: neither the reference nor a blend."""
+    return [pair for pair, status in pairs.items() if status != NOT_COMPARABLE and not set(pair) & {REFERENCE, *blends}]
 
 
 def pair_status(alignment: pd.DataFrame) -> dict[tuple[str, str], str]:

@@ -9,9 +9,9 @@ from scipy.special import chdtrc
 
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.histories import run_starts
-from landmarkflow.evaluation.metrics import LEVEL, holm
-from landmarkflow.models.cox import EdgeFit, SemiMarkovFit
+from landmarkflow.evaluation.inference import LEVEL, holm
 from landmarkflow.models.cox_regression import rates_at
+from landmarkflow.models.edge_fits import EdgeFit, SemiMarkovFit
 from landmarkflow.models.hazards import entry_times, forward_timeline, reset_timeline
 from landmarkflow.models.partial_likelihood import PartialLikelihood
 from landmarkflow.models.ridge import maximise
@@ -104,8 +104,8 @@ class _Refit:
             self.standard = standardise(rows, self.sets.weights, design.blocks, jointly=True)[1]
             self.likelihood, width = PartialLikelihood(self.sets, self.standard), len(self.standard) - 1
             self.likelihood.competing = _competing(fit, cohort, edge, spells.subject[self.sets.rows], self.sets)
-            found = maximise(self.likelihood.derivatives, np.zeros(width), np.eye(width), _STRENGTH)
-            self.params = found[0] if found else None
+            optimum = maximise(self.likelihood.derivatives, np.zeros(width), np.eye(width), _STRENGTH)
+            self.params = optimum[0] if optimum else None
 
     def test_added(self, added: np.ndarray) -> tuple[float, int]:
         """Of further columns (column, row)."""
@@ -131,7 +131,7 @@ def _competing(fit: EdgeFit, cohort: Cohort, edge: int, subject: np.ndarray, set
     """The fitted rate of the state's other edges, for each leaver at a grouped time. `subject` is by row."""
     who, tick = subject[sets.leavers], sets.ticks[sets.final[sets.leavers]]
     others = set(cohort.graph.edges_from(cohort.graph.edges[edge][0])) - {edge}
-    rates = (rates_at(fit.hazards[own], cohort.design(fit.formulas[own])[1], who, tick) for own in sorted(others))
+    rates = (rates_at(fit.hazards[other], cohort.design(fit.formulas[other])[1], who, tick) for other in sorted(others))
     return sum(rates, np.zeros(len(who)))
 
 

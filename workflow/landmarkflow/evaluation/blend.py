@@ -14,24 +14,20 @@ from landmarkflow.evaluation.predictions import (
     HELD_OUT,
     ByOrigin,
     Predictions,
-    fit_censorings,
-    fit_splits,
     predict_members,
 )
-from landmarkflow.models.base import Horizons, Support
-from landmarkflow.models.censoring import CensoringModel
-from landmarkflow.models.saved import mix, stand_in
-from landmarkflow.study.methods import Blend, FittedMethod
+from landmarkflow.evaluation.refitting import splits_for
+from landmarkflow.models.base import fit_model
+from landmarkflow.models.censoring import CensoringModel, fit_censoring
+from landmarkflow.models.mixing import mix, stand_in
+from landmarkflow.models.support import Support
+from landmarkflow.models.training import Training
+from landmarkflow.study.methods import FittedMethod
 
 _PRIOR_SPREAD = 0.25  # of a learned weight about its equal share
 _INNER_SAMPLE = 10_000
 
 Weights = dict[str, float]
-
-
-def fixed_weights(blend: Blend) -> Weights:
-    shares = blend.weights if isinstance(blend.weights, list) else [1 / len(blend.of)] * len(blend.of)
-    return dict(zip(blend.of, shares, strict=True))
 
 
 def blend_predictions(
@@ -52,12 +48,12 @@ def blend_predictions(
         }
         for evaluation, by_origin in first.values.items()
     }
-    for split, own in weights.items():
+    for split, shares in weights.items():
         if split and cohort is not None and folds:
             for origin, rows in cohort.members.items():
                 test = folds.test(split)[rows]
                 parts = {name: member.values[HELD_OUT][origin][split[0]][..., test] for name, member in members.items()}
-                values[HELD_OUT][origin][split[0]][..., test] = mix(parts, own)
+                values[HELD_OUT][origin][split[0]][..., test] = mix(parts, shares)
     estimand = replace(
         first.estimand,
         information=tuple(sorted({name for member in members.values() for name in member.estimand.information})),
@@ -73,20 +69,22 @@ def with_stand_ins(
     """`beyond` is by evaluation and origin: (repeat, horizon, subject)."""
     for evaluation, by_origin in blended.values.items():
         for origin, values in by_origin.items():
-            for repeat, own in enumerate(beyond[evaluation][origin]):
+            for repeat, flags in enumerate(beyond[evaluation][origin]):
                 parts = [member.values[evaluation][origin][repeat] for member in members]
-                values[repeat] = stand_in(values[repeat], parts, own)
+                values[repeat] = stand_in(values[repeat], parts, flags)
     return blended
 
 
 def beyond_by_fold(
-    cohort: Cohort, folds: Folds, censorings: Mapping[Split, CensoringModel], horizons: Horizons
+    cohort: Cohort, folds: Folds, censorings: Mapping[Split, CensoringModel], outcomes: Outcomes
 ) -> dict[str, ByOrigin]:
     """Who is beyond follow-up. For a held-out prediction that is judged without the subject's own fold."""
-    apparent = {origin: censorings[WHOLE].beyond(cohort, origin, horizons)[None] for origin in cohort.members}
-    held_out = {origin: np.zeros((len(folds.fold), *own.shape[1:]), bool) for origin, own in apparent.items()}
+    apparent = {origin: beyond[None] for origin, beyond in outcomes.beyond.items()}
+    held_out = {origin: np.zeros((len(folds.fold), *flags.shape[1:]), bool) for origin, flags in apparent.items()}
     for split, (origin, rows) in product(folds.outer, cohort.members.items()):
-        held_out[origin][split[0]] |= censorings[split].beyond(cohort, origin, horizons) & folds.test(split)[rows]
+        held_out[origin][split[0]] |= (
+            censorings[split].beyond(cohort, origin, outcomes.horizons) & folds.test(split)[rows]
+        )
     return {APPARENT: apparent, HELD_OUT: held_out}
 
 
@@ -110,14 +108,19 @@ def _inner_sample(cohort: Cohort, folds: Folds, split: Split) -> np.ndarray:
 
 
 def predict_inner(
-    method: FittedMethod, cohort: Cohort, folds: Folds, censoring: str, target: str, horizons: Horizons
-) -> dict[Split, ByOrigin]:
-    found = {}
-    for split in folds.inner:
-        censorings = fit_censorings(cohort, censoring, folds, [split] * method.weighted)
-        fit = fit_splits(method, cohort, folds, [split], target, horizons, censorings)[split]
-        found[split] = predict_members(fit, cohort, _inner_sample(cohort, folds, split), target, horizons)
-    return found
+    method: FittedMethod, training: Training, folds: Folds, censoring_formula: str
+) -> dict[float, dict[Split, ByOrigin]]:
+    """By landmark: predictions for each pair of folds, from a fit without either."""
+    cohorts, question = training.sample.cohorts, (training.target, training.horizons)
+    predictions: dict[float, dict[Split, ByOrigin]] = {landmark: {} for landmark in cohorts}
+    for split in splits_for(method, training.sample, folds).inner:
+        sample = training.sample.only(folds.train(split))
+        censorings = {at: fit_censoring(sample.at(at), censoring_formula) for at in cohorts if method.weighted}
+        fitted = fit_model(method, replace(training, sample=sample, censorings=censorings))
+        for landmark, cohort in cohorts.items():
+            chosen = _inner_sample(cohort, folds.of(cohort), split)
+            predictions[landmark][split] = predict_members(fitted.at(landmark), cohort, chosen, *question)
+    return predictions
 
 
 def learn_weights(
@@ -135,7 +138,7 @@ def learn_weights(
     """
     names = list(members)
     weights = {WHOLE: whole_weights(members, outcomes)}
-    for split in folds.outer:
+    for split in folds.outer if nested else ():
         seen = observe(cohort, censorings[split], outcomes.target, outcomes.horizons)
         pieces = []
         for inner in (inner for inner in folds.inner if inner[0] == split[0] and split[1] in inner[1:]):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.design import natural_spline
-from landmarkflow.evaluation.metrics import Z95, informative
+from landmarkflow.evaluation.inference import Z95, informative
 from landmarkflow.evaluation.outcomes import Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, ByOrigin, Predictions
 from landmarkflow.evaluation.risk_intervals import wilson
@@ -80,11 +80,11 @@ def _logistic(bins: Bins, basis: np.ndarray, penalty: Penalty) -> tuple[np.ndarr
         np.diag(np.arange(len(x)) > 0),
     )
     start[0] = np.log(mean / (1 - mean))
-    if len(x) < 2 or (found := maximise(derivatives, start, ridge, penalty)) is None:
+    if len(x) < 2 or (optimum := maximise(derivatives, start, ridge, penalty)) is None:
         return None
-    fitted = np.exp(-np.logaddexp(0, -found[0] @ x))
-    influence = scaling.rotation @ np.linalg.solve(derivatives(found[0])[2] + found[1] * ridge, x)[1:]
-    return fitted, scaling.rotation @ found[0][1:], np.sqrt(influence**2 @ bins.residual_squares(fitted))
+    fitted = np.exp(-np.logaddexp(0, -optimum[0] @ x))
+    influence = scaling.rotation @ np.linalg.solve(derivatives(optimum[0])[2] + optimum[1] * ridge, x)[1:]
+    return fitted, scaling.rotation @ optimum[0][1:], np.sqrt(influence**2 @ bins.residual_squares(fitted))
 
 
 def _groups(bins: Bins) -> Iterator[Row]:
@@ -178,14 +178,14 @@ def calibrate_landmark(
 ) -> dict[str, pd.DataFrame]:
     """On held-out or external predictions (the first repeat's), or apparent ones where there are no others."""
     tables: dict[str, list[Row]] = {name: [] for name in COLUMNS}
-    for model, own in predictions.items():
-        for evaluation, by_origin in own.values.items():
-            if evaluation == APPARENT and len(own.values) > 1:
+    for model, predicted in predictions.items():
+        for evaluation, by_origin in predicted.values.items():
+            if evaluation == APPARENT and len(predicted.values) > 1:
                 continue
             for at, horizon in enumerate(outcomes.horizons):
                 for group, name, probability, event, weights in _cells(graph, by_origin, outcomes, at):
-                    cell = (model, evaluation, outcomes.target, outcomes.landmark, group, horizon, name)
+                    cell = (model, evaluation, outcomes.target.name, outcomes.landmark, group, horizon, name)
                     keys = dict(zip(_KEYS, cell, strict=True))
-                    for table, row in calibrate(probability, event, weights, bool(own.estimand.information)):
+                    for table, row in calibrate(probability, event, weights, bool(predicted.estimand.information)):
                         tables[table].append(keys | row)
     return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in tables.items()}

@@ -7,11 +7,28 @@ from landmarkflow.data.cohort import UNKNOWN, Cohort
 from landmarkflow.evaluation.outcomes import assess_follow_up
 from landmarkflow.models.base import Horizons
 from landmarkflow.models.censoring import CensoringModel
-from landmarkflow.study.targets import FIRST_EXIT, OCCUPATION, derive, same_events
+from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.targets import derive
+from landmarkflow.study.targets.first_exit import FIRST_EXIT
+from landmarkflow.study.targets.occupation import OCCUPATION
+from landmarkflow.study.targets.traversal import Traversal
 
 KINDS = ["neither", "first_exit_only", "occupation_only", "both"]
 COLUMNS = ["landmark", "origin", "destination", "horizon", *KINDS, "unresolved"]
 COLUMNS += [*(f"share_{kind}" for kind in KINDS), "p_first_exit", "p_occupation", "gap", "same_event_as"]
+
+
+def same_events(graph: StateGraph, edge: int) -> list[str]:
+    """The targets whose event for this edge the graph makes identical to first exit along it."""
+    source, destination = graph.edges[edge]
+    others = [state for state in graph.destinations(source) if state != destination]
+    after_other_exit = {state for other in others for state in graph.reachable(other)}
+    same = []
+    if destination in graph.absorbing and destination not in after_other_exit:
+        same.append(OCCUPATION.name)
+    if source not in after_other_exit:
+        same.append(Traversal(graph.states[source], graph.states[destination]).name)
+    return same
 
 
 def discordance(cohort: Cohort, censoring: CensoringModel, horizons: Horizons) -> pd.DataFrame:

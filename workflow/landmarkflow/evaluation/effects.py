@@ -1,17 +1,17 @@
 """The tables of slopes: the prediction model's own, and unshrunk ratios with intervals for inference."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from landmarkflow.data.cohort import Cohort
-from landmarkflow.evaluation.metrics import Z95
+from landmarkflow.evaluation.inference import Z95
 from landmarkflow.evaluation.outcomes import FollowUp
-from landmarkflow.models.base import Fit, Horizons, Training
-from landmarkflow.models.censoring import CensoringModel
-from landmarkflow.models.fitting import fit_model
+from landmarkflow.models.base import Fit, Fitted, fit_model
 from landmarkflow.models.ridge import UNSHRUNK
+from landmarkflow.models.training import Training
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import FittedMethod
 
@@ -30,7 +30,7 @@ def _rows(fit: Fit, follow_up: FollowUp | None) -> pd.DataFrame:
         for (state, horizon), cell in rows.groupby(["origin", "horizon"]):
             origin = fit.basis.graph.states.index(state)
             origins = [origin] if origin in follow_up.poor else list(follow_up.poor)  # a step may start elsewhere
-            if not any(follow_up.covers(own, [horizon])[0] for own in origins):
+            if not any(follow_up.covers(origin, [horizon])[0] for origin in origins):
                 rows = rows.drop(cell.index)
     return rows.assign(landmark=fit.basis.landmark)
 
@@ -46,16 +46,23 @@ def _rare_terms(fit: Fit, cohort: Cohort) -> set[str]:
 
 def slope_tables(
     method: FittedMethod,
-    fit: Fit,
-    cohort: Cohort,
-    censoring: CensoringModel | None,
-    follow_up: FollowUp | None,
-    target: str,
-    horizons: Horizons,
+    fitted: Fitted,
+    training: Training,
+    follow_ups: Mapping[float, FollowUp],
 ) -> dict[str, pd.DataFrame]:
-    """`censoring` and `follow_up` are for a method that is fitted to weighted outcomes."""
-    training = Training(cohort, np.ones(len(cohort)), target, tuple(horizons), censoring)
-    rows = _rows(fit_model(method.model_copy(update={"penalty": UNSHRUNK}), training), follow_up)
+    """`follow_ups`, by landmark, are for a method that is fitted to weighted outcomes."""
+    unshrunk = (
+        fit_model(method.model_copy(update={"penalty": UNSHRUNK}), training) if hasattr(method, "penalty") else fitted
+    )
+    coefficients, effects = [], []
+    for landmark, cohort in training.sample.cohorts.items():
+        coefficients.append(_rows(fitted.at(landmark), follow_ups.get(landmark))[COEFFICIENT_COLUMNS])
+        effects.append(_effects(unshrunk.at(landmark), cohort, follow_ups.get(landmark)))
+    return {"coefficients": pd.concat(coefficients), "effects": pd.concat(effects)}
+
+
+def _effects(fit: Fit, cohort: Cohort, follow_up: FollowUp | None) -> pd.DataFrame:
+    rows = _rows(fit, follow_up)
     rare = rows["term"].isin(_rare_terms(fit, cohort)) & rows["estimate"].notna()
     log_ratio = rows["estimate"].mask(rows["aliased"] | rare)
     note = rows["note"].mask(rows["reduced"] & log_ratio.notna(), _REDUCED).mask(rows["aliased"], _ALIASED)
@@ -66,4 +73,4 @@ def slope_tables(
             upper=np.exp(log_ratio + Z95 * rows["se"]),
             note=note.mask(rare, f"fewer than {SMALLEST_GROUP} people have it"),
         )
-    return {"coefficients": _rows(fit, follow_up)[COEFFICIENT_COLUMNS], "effects": effects[EFFECT_COLUMNS]}
+    return effects[EFFECT_COLUMNS]

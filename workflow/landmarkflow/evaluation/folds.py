@@ -1,26 +1,40 @@
 """Which subjects a model learns from, and which it is then judged on."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.covariates import People
+from landmarkflow.data.dataset import Dataset
 from landmarkflow.errors import UserError, first_few
+from landmarkflow.storable import storable
 from landmarkflow.study import limits
 from landmarkflow.study.names import level_key
-from landmarkflow.study.schema import Validation
+from landmarkflow.study.settings import Validation
 
 # (repeat, fold, ...) leaves out those folds; the empty split is the whole cohort.
 Split = tuple[int, ...]
 WHOLE: Split = ()
 
 
+@storable
 @dataclass(frozen=True)
 class Folds:
-    fold: np.ndarray  # (repeat, subject)
+    """Drawn once per study."""
+
+    fold: np.ndarray  # (repeat, subject); -1 for someone with no value in the column that gives the folds
     count: int
     forward: bool = False  # a fold is predicted from the earlier ones alone
+
+    def of(self, cohort: Cohort) -> "Folds":
+        """The same folds, by member of a cohort."""
+        fold = self.fold[:, cohort.subject]
+        if (lacking := fold[0] < 0).any():
+            who = first_few(cohort.people.ids[lacking])
+            raise UserError(f"validation.by: the column is missing for subject {who}. Give each a group.")
+        return replace(self, fold=fold)
 
     @property
     def outer(self) -> list[Split]:
@@ -43,26 +57,29 @@ class Folds:
         return ~self.test(split) if split else self.test(split)
 
 
-def assign_folds(cohort: Cohort, validation: Validation, seed: int) -> Folds:
-    """A subject's random fold depends on the seed and their own id alone, so it is the same at every landmark."""
+def assign_folds(dataset: Dataset, validation: Validation, seed: int) -> Folds:
+    """A subject's random fold depends on the seed and their cluster's first id alone."""
     if validation.by:
-        return _by_column(cohort, validation.by, validation.forward)
+        return _by_column(dataset, validation.by, validation.forward)
     salts = np.random.SeedSequence(seed).generate_state(validation.repeats, np.uint64)
-    mixed = cohort.keys ^ salts[:, None]
+    mixed = dataset.keys[np.unique(dataset.cluster, return_index=True)[1][dataset.cluster]] ^ salts[:, None]
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # the SplitMix64 finaliser
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return Folds(((mixed >> np.uint64(32)) % np.uint64(validation.folds)).astype(np.int8), validation.folds)
 
 
-def _by_column(cohort: Cohort, name: str, forward: bool) -> Folds:
+def _by_column(dataset: Dataset, name: str, forward: bool) -> Folds:
+    """By each subject's first value, so that they are in one fold at every landmark."""
     try:
-        values = cohort.people[name].values
+        column = People(
+            dataset.ids,
+            {key: covariate.first(len(dataset.ids)) for key, covariate in dataset.covariates.items()},
+            dataset.unusable,
+        )[name]
     except UserError as error:
         raise UserError(f"validation.by: {error}") from None
-    if np.isnan(values).any():
-        who = first_few(cohort.people.ids[np.isnan(values)])
-        raise UserError(f"validation.by: '{name}' is missing for subject {who}. Give each a group.")
-    levels = cohort.people[name].levels or ()
+    known, levels = ~np.isnan(column.values), column.levels or ()
+    values = column.values[known]
     if forward and not all(re.match(r"\d{4}(?!\d)", level) for level in levels):
         raise UserError(
             f"validation.forward: the order of '{name}' ({first_few(levels)}) is unclear. "
@@ -70,7 +87,8 @@ def _by_column(cohort: Cohort, name: str, forward: bool) -> Folds:
         )
     if levels:  # a file's own order of levels need not be that of time
         values = np.argsort(np.argsort([level_key(level) for level in levels]))[values.astype(int)]
-    groups, fold = np.unique(values, return_inverse=True)
+    fold = np.full(len(known), -1)
+    groups, fold[known] = np.unique(values, return_inverse=True)
     if len(groups) > limits.FOLDS:
         raise UserError(f"validation.by: '{name}' has {len(groups):,} values; the limit is {limits.FOLDS}. Group them.")
     return Folds(fold[None].astype(np.int8), len(groups), forward)

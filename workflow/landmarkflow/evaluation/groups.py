@@ -35,8 +35,8 @@ class Groups:
     ) -> Iterator[tuple[str, str, int, np.ndarray]]:
         """Variable, group, its size, and the mean of each row of `values` (row, used person)."""
         for name, (codes, labels) in self.coded.items():
-            own = codes[used]
-            sizes = np.bincount(own, minlength=len(labels))
-            sums = np.array([np.bincount(own, row, len(labels)) for row in values])
+            present = codes[used]
+            sizes = np.bincount(present, minlength=len(labels))
+            sums = np.array([np.bincount(present, row, len(labels)) for row in values])
             for group in np.flatnonzero(sizes >= SMALLEST_GROUP):
                 yield name, labels[group], int(sizes[group]), sums[:, group] / sizes[group]

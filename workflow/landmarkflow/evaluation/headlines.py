@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from landmarkflow.evaluation import metrics
-from landmarkflow.evaluation.metrics import LEVEL, Z95
+from landmarkflow.evaluation import inference
+from landmarkflow.evaluation.inference import LEVEL, Z95
+from landmarkflow.evaluation.metrics import Metric
 from landmarkflow.models.base import Row
 from landmarkflow.storable import storable
 
@@ -27,14 +28,14 @@ class Headline:
     influence: np.ndarray  # (scored subject,)
 
 
-def judge(a: str, b: str, metric: str, value: float, error: float) -> Row:
-    p_value, reach = metrics.p_value(value, error), Z95 * metrics.informative(error)
+def judge(a: str, b: str, metric: Metric, value: float, error: float) -> Row:
+    p_value, reach = inference.p_value(value, error), Z95 * inference.informative(error)
     return {
         "difference": value,
         "lower": value - reach,
         "upper": value + reach,
         "p_value": p_value,
-        "verdict": verdict(a, b, value if metric == "brier" else -value, p_value),
+        "verdict": verdict(a, b, value if metric.lower_is_better else -value, p_value),
     }
 
 
@@ -46,7 +47,7 @@ def adjust(table: pd.DataFrame, tested: pd.Series, family: list[str]) -> pd.Data
     """Holm's adjustment of the `tested` Brier differences, within the rows that agree on the columns `family`."""
     table = table.astype({"p_holm": float})
     for _, rows in table[tested & table["p_value"].notna()].groupby(family):
-        adjusted = metrics.holm(rows["p_value"].to_numpy(float))
+        adjusted = inference.holm(rows["p_value"].to_numpy(float))
         table.loc[rows.index, "p_holm"] = adjusted
         table.loc[rows.index, "verdict"] = list(
             map(verdict, rows["model_a"], rows["model_b"], rows["difference"], adjusted)

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.cohort import Cohort
-from landmarkflow.data.dataset import match_ids
+from landmarkflow.data.dataset import Dataset, match_ids
 from landmarkflow.data.table import Table
+from landmarkflow.data.times import nearest
 from landmarkflow.errors import UserError, first_few
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.evaluation.predictions import Predictions, blank_unsupported
-from landmarkflow.models.base import Horizons, Support
-from landmarkflow.models.saved import nearest
+from landmarkflow.models.base import Horizons
+from landmarkflow.models.support import Support
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import RANGE_TOLERANCE, SUM_TOLERANCE, ConservationError, check_predictions
 from landmarkflow.study.estimand import Estimand
 from landmarkflow.study.formula import parse_formula
-from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.methods import Imported
 from landmarkflow.study.names import find_level, fold
-from landmarkflow.study.targets import Process, derive
+from landmarkflow.study.targets import Process, Target, derive
 
 _CAUSES = (
     "Likely causes: separate binary models for the outcomes, overlapping events (such as 'ever entered' beside "
@@ -44,8 +44,9 @@ class ImportedRows:
     rounding: float  # the most that one value can be off by
 
 
-def read_imported(source: Imported, graph: StateGraph, ids: np.ndarray) -> ImportedRows:
-    table = Table.read(source, ["landmark", "horizon", "outcome", "probability"])
+def read_imported(source: Imported, dataset: Dataset, frame: pd.DataFrame | None = None) -> ImportedRows:
+    table = Table.read(source, ["landmark", "horizon", "outcome", "probability"], frame)
+    graph = dataset.graph
     numbers = {name: table.numbers(name) for name in ("landmark", "horizon", "probability")}
     outcome, names = table.categories("outcome", keep=graph.states)
     for name, absent in {"outcome": outcome < 0, **{name: np.isnan(v) for name, v in numbers.items()}}.items():
@@ -53,20 +54,20 @@ def read_imported(source: Imported, graph: StateGraph, ids: np.ndarray) -> Impor
             raise table.cell_error(name, absent, "Every row needs a value here.")
     if (
         "target" in table
-        and (other := (table.text("target").fillna("").map(fold) != fold(source.estimand.target)).to_numpy()).any()
+        and (other := (table.text("target").fillna("").map(fold) != fold(source.estimand.target.name)).to_numpy()).any()
     ):
         raise table.cell_error(
-            "target", other, f"The declared estimand is {source.estimand.target}; keep only its rows."
+            "target", other, f"The declared estimand is {source.estimand.target.name}; keep only its rows."
         )
     probability = numbers["probability"]
     if (outside := (probability < -RANGE_TOLERANCE) | (probability > 1 + RANGE_TOLERANCE)).any():
         raise table.cell_error("probability", outside, "A probability lies between 0 and 1; it is not a percentage.")
     origin = table.states("origin", graph, {}) if "origin" in table else np.full(len(table), -1)
-    subject = match_ids(table, pd.Index(ids, dtype="str"))
+    subject = match_ids(table, pd.Index(dataset.ids, dtype="str"))
     if (subject < 0).all():
         raise table.error(f"none of its ids ({first_few(table.ids)}) has a history.")
     known = subject >= 0
-    key = pd.util.hash_array(ids.astype(object), categorize=False)[subject[known]]
+    key = dataset.keys[subject[known]]
     columns = (numbers["landmark"], numbers["horizon"], outcome, origin, probability)
     landmark, horizon, outcome, origin, given = (column[known] for column in columns)
     return ImportedRows(key, landmark, horizon, outcome, origin, given, tuple(names), _rounding(probability))
@@ -83,7 +84,7 @@ def _rounding(probability: np.ndarray) -> float:
 
 
 def imported_predictions(
-    source: Imported, rows: ImportedRows, cohort: Cohort, follow_up: FollowUp, target: str, horizons: Horizons
+    source: Imported, rows: ImportedRows, cohort: Cohort, follow_up: FollowUp, target: Target, horizons: Horizons
 ) -> Predictions:
     """`target` is the study's. Where the file answers another question there is an estimand but no values."""
     graph, declared = cohort.graph, source.estimand
@@ -96,7 +97,7 @@ def imported_predictions(
     # The file need not hold a horizon that is past follow-up, since no other model predicts it either.
     needed = [h for h in horizons if any(not follow_up.support(origin, h).obstacles for origin in cohort.members)]
     estimand = Estimand(
-        declared.target,
+        declared.target.name,
         cohort.landmark if here.any() else None,
         tuple(horizons) if np.isin(needed, horizon).all() else tuple(np.unique(rows.horizon[here]).tolist()),
         rows.names if strange else graph.states,
@@ -109,22 +110,23 @@ def imported_predictions(
 
     values, support = {}, {(o, h): follow_up.support(o, h) for o in graph.transient for h in horizons}
     for origin, members in cohort.members.items():
-        own = np.flatnonzero((subject >= members.start) & (subject < members.stop) & ~np.isnan(horizon))
-        place = (np.searchsorted(horizons, horizon[own]), subject[own] - members.start)
+        chosen = np.flatnonzero((subject >= members.start) & (subject < members.stop) & ~np.isnan(horizon))
+        place = (np.searchsorted(horizons, horizon[chosen]), subject[chosen] - members.start)
         try:
-            array = _vectors(rows, own, place, len(horizons), cohort.people.ids[members], processes[origin])
+            array = _vectors(rows, chosen, place, len(horizons), cohort.people.ids[members], processes[origin])
         except (UserError, ConservationError) as error:
             raise UserError(f"{source.path}: at landmark {cohort.landmark:g}, {error}") from None
         values[origin] = array[None]
         for at, absent in zip(horizons, np.isnan(array[:, 0]), strict=True):
-            lacking = (f"the file has no prediction for {absent.sum()} subject(s)",) * bool(absent.any())
-            support[origin, at] += Support(obstacles=lacking) if absent.all() else Support(cautions=lacking)
+            if absent.any():
+                lacking = (f"the file has no prediction for {absent.sum()} subject(s)",)
+                support[origin, at] += Support(obstacles=lacking) if absent.all() else Support(cautions=lacking)
     return blank_unsupported(Predictions(estimand, {source.evaluation: values}, support), horizons)
 
 
 def _vectors(
     rows: ImportedRows,
-    own: np.ndarray,
+    chosen: np.ndarray,
     place: tuple[np.ndarray, np.ndarray],
     horizons: int,
     ids: np.ndarray,
@@ -136,10 +138,10 @@ def _vectors(
         if len(who):
             raise UserError(f"for subject {first_few(ids[who])}, {problem}")
 
-    (at, who), probability, stated = place, rows.probability[own], rows.origin[own]
+    (at, who), probability, stated = place, rows.probability[chosen], rows.origin[chosen]
     refuse(who[(stated >= 0) & (stated != process.origin)], "`origin` is not the state that they were in.")
-    found = [find_level(name, process.outcomes) for name in rows.names]
-    outcome = np.array([-1 if index is None else index for index in found])[rows.outcome[own]]
+    places = [find_level(name, process.outcomes) for name in rows.names]
+    outcome = np.array([-1 if index is None else index for index in places])[rows.outcome[chosen]]
     refuse(who[(outcome < 0) & (probability > 0)], "an outcome that their origin does not have is given a probability.")
     shape, valid = (horizons, len(process.outcomes), len(ids)), outcome >= 0
     cell = np.ravel_multi_index((at[valid], outcome[valid], who[valid]), shape)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort
-from landmarkflow.models.base import NOBODY, Horizons, Support, curve_grid
+from landmarkflow.data.sample import AtLandmark
+from landmarkflow.models.base import Horizons, curve_grid
 from landmarkflow.models.censoring import POOR_FOLLOW_UP, CensoringModel, fit_censoring
+from landmarkflow.models.support import NOBODY, Support
 from landmarkflow.storable import storable
-from landmarkflow.study.targets import Process, derive
+from landmarkflow.study.targets import Process, Target, derive
 
 LARGEST_POOR_SHARE = 0.2
 _ENOUGH_TO_JUDGE_AN_ORIGIN = 10  # subjects with poor follow-up
@@ -30,11 +32,11 @@ class FollowUp:
     def support(self, origin: int, horizon: float) -> Support:
         if origin not in self.poor:
             return Support(obstacles=(NOBODY,))
-        overall, own = self.share(horizon), self.share(horizon, origin)
-        if max(overall, own) <= LARGEST_POOR_SHARE:
+        overall, in_origin = self.share(horizon), self.share(horizon, origin)
+        if max(overall, in_origin) <= LARGEST_POOR_SHARE:
             return Support()
         reason = (
-            f"past follow-up: {overall if overall > LARGEST_POOR_SHARE else own:.0%} of those not yet absorbed "
+            f"past follow-up: {overall if overall > LARGEST_POOR_SHARE else in_origin:.0%} of those not yet absorbed "
             f"have under a {POOR_FOLLOW_UP:.0%} chance of being followed this long"
         )
         many = self.poor[origin][self.horizons.index(horizon)] >= _ENOUGH_TO_JUDGE_AN_ORIGIN
@@ -49,7 +51,7 @@ class FollowUp:
 @storable
 @dataclass(frozen=True)
 class Outcomes:
-    target: str
+    target: Target
     landmark: float
     horizons: tuple[float, ...]
     labels: dict[int, np.ndarray]  # by origin: (horizon, subject), an outcome or UNKNOWN
@@ -62,7 +64,7 @@ def labels_at(cohort: Cohort, process: Process, horizons: Horizons) -> np.ndarra
     return outcome_of[np.array([cohort.state_at(process, horizon) for horizon in horizons])]
 
 
-def observe(cohort: Cohort, censoring: CensoringModel, target: str, horizons: Horizons) -> Outcomes:
+def observe(cohort: Cohort, censoring: CensoringModel, target: Target, horizons: Horizons) -> Outcomes:
     processes = {origin: derive(cohort.graph, target, origin) for origin in cohort.members}
     labels = {origin: labels_at(cohort, process, horizons) for origin, process in processes.items()}
     weights = {origin: censoring.weights(cohort, process, horizons) for origin, process in processes.items()}
@@ -70,9 +72,9 @@ def observe(cohort: Cohort, censoring: CensoringModel, target: str, horizons: Ho
     return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights, beyond)
 
 
-def assess_follow_up(cohort: Cohort, target: str, horizons: Horizons, population: str = "") -> FollowUp:
+def assess_follow_up(cohort: Cohort, target: Target, horizons: Horizons, population: str = "") -> FollowUp:
     """Judged without predictors, so that it holds for every model alike."""
-    censoring = fit_censoring(cohort, "", cohort.inside(population).astype(float))
+    censoring = fit_censoring(AtLandmark(cohort, np.ones(len(cohort)), population), "")
     grid = curve_grid(cohort.window, horizons)
     ticks = np.array([cohort.last_tick(horizon) for horizon in grid])
     poor, unabsorbed = {}, {}

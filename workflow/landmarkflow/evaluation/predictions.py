@@ -8,14 +8,12 @@ import numpy as np
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.folds import WHOLE, Folds, Split
 from landmarkflow.evaluation.outcomes import FollowUp
-from landmarkflow.models.base import Fit, Horizons, Support, Training
-from landmarkflow.models.censoring import CensoringModel, fit_censoring
-from landmarkflow.models.fitting import fit_model
+from landmarkflow.models.base import Fit, Horizons
+from landmarkflow.models.support import Support
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import largest_fall
 from landmarkflow.study.estimand import Estimand
-from landmarkflow.study.methods import FittedMethod
-from landmarkflow.study.targets import derive
+from landmarkflow.study.targets import Target, derive
 
 APPARENT, HELD_OUT, EXTERNAL = "apparent", "held_out", "external"
 
@@ -31,41 +29,18 @@ class Predictions:
     support: dict[tuple[int, float], Support]  # by origin and horizon
 
 
-def fit_censorings(cohort: Cohort, formula: str, folds: Folds, splits: Sequence[Split]) -> dict[Split, CensoringModel]:
-    return {split: fit_censoring(cohort, formula, folds.train(split).astype(float)) for split in splits}
-
-
-def fit_splits(
-    method: FittedMethod,
-    cohort: Cohort,
-    folds: Folds,
-    splits: Sequence[Split],
-    target: str,
-    horizons: Horizons,
-    censorings: Mapping[Split, CensoringModel],
-) -> dict[Split, Fit]:
-    """Each fit starts cold: even a starting value from the whole cohort would carry held-out outcomes."""
-    return {
-        split: fit_model(
-            method,
-            Training(cohort, folds.train(split).astype(float), target, tuple(horizons), censorings.get(split)),
-        )
-        for split in splits
-    }
-
-
-def predict_members(fit: Fit, cohort: Cohort, chosen: np.ndarray, target: str, horizons: Horizons) -> ByOrigin:
+def predict_members(fit: Fit, cohort: Cohort, chosen: np.ndarray, target: Target, horizons: Horizons) -> ByOrigin:
     """(horizon, outcome, chosen subject), NaN for anyone outside the fit's population."""
     inside, predictors = cohort.inside(fit.basis.condition), cohort.people.only(fit.basis.information)
     groups = {
         derive(cohort.graph, target, origin): predictors.take(rows).take((chosen & inside)[rows])
         for origin, rows in cohort.members.items()
     }
-    found = {}
+    by_origin = {}
     for process, probability in fit.predict_groups(groups, horizons).items():
         rows = cohort.members[process.origin]
-        found[process.origin] = _spread(probability, inside[rows][chosen[rows]])
-    return found
+        by_origin[process.origin] = _spread(probability, inside[rows][chosen[rows]])
+    return by_origin
 
 
 def _spread(values: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -77,7 +52,7 @@ def _spread(values: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 
 def cross_predict(
-    fits: Mapping[Split, Fit], cohort: Cohort, folds: Folds, follow_up: FollowUp, target: str, horizons: Horizons
+    fits: Mapping[Split, Fit], cohort: Cohort, folds: Folds, follow_up: FollowUp, target: Target, horizons: Horizons
 ) -> Predictions:
     whole = fits[WHOLE]
     apparent = {
@@ -96,7 +71,7 @@ def cross_predict(
             cautions = []
             lacking = np.isnan(held_out[origin][:, at, 0]).any(0) & ~np.isnan(values[0, at, 0])
             if folds.forward:
-                lacking &= folds.fold[0, cohort.members[origin]] > 0
+                lacking &= folds.fold[0, cohort.members[origin]] > folds.fold.min()
             if lacking.any():
                 cautions.append(f"no held-out prediction for {lacking.sum()} subject(s), whose fold had no fit")
             process = derive(cohort.graph, target, origin)
@@ -107,15 +82,15 @@ def cross_predict(
 
 
 def predict_external(
-    fit: Fit, cohort: Cohort, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons
+    fit: Fit, cohort: Cohort, follow_ups: Sequence[FollowUp], target: Target, horizons: Horizons
 ) -> Predictions:
     """A horizon must be within the follow-up of both cohorts."""
     known = fit.knows(cohort.people)
     for design in fit.designs.values():
         for name in set(design.variables) - set(design.indicators):
             known &= ~np.isnan(cohort.people[name].values)
-    found = predict_members(fit, cohort, known, target, horizons)
-    values = {origin: _spread(p, known[cohort.members[origin]]) for origin, p in found.items()}
+    by_origin = predict_members(fit, cohort, known, target, horizons)
+    values = {origin: _spread(p, known[cohort.members[origin]]) for origin, p in by_origin.items()}
     estimand = replace(fit.estimand(target, horizons), population=cohort.population(cohort.inside(fit.basis.condition)))
     support = _support(fit, follow_ups, target, horizons)
     for origin, horizon in support:
@@ -129,7 +104,7 @@ def predict_external(
 
 
 def _support(
-    fit: Fit, follow_ups: Sequence[FollowUp], target: str, horizons: Horizons
+    fit: Fit, follow_ups: Sequence[FollowUp], target: Target, horizons: Horizons
 ) -> dict[tuple[int, float], Support]:
     graph = fit.basis.graph
     return {

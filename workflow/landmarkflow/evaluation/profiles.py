@@ -9,7 +9,7 @@ from landmarkflow.data.covariates import Column, People
 from landmarkflow.data.design import Design
 from landmarkflow.data.histories import run_ends
 from landmarkflow.errors import UserError, suggestion
-from landmarkflow.evaluation.metrics import LEVEL, p_value
+from landmarkflow.evaluation.inference import LEVEL, p_value
 from landmarkflow.models.cox_regression import CoxProblem
 from landmarkflow.models.ridge import UNSHRUNK, Regression
 from landmarkflow.models.risk_sets import RiskSets, Spells

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmarkflow.evaluation.metrics import Z95
+from landmarkflow.evaluation.inference import Z95
 
 _AT_A_BOUND = 1e-12
 
@@ -51,8 +51,8 @@ class Spread:
         norms = np.sqrt(np.nansum(first**2, axis=0) * np.nansum(second**2, axis=0))
         correlation = np.nansum(first * second, axis=0) / np.maximum(norms, _AT_A_BOUND**2)
 
-        def reach(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-            return np.sqrt(np.maximum(own**2 + theirs**2 - 2 * correlation * own * theirs, 0))
+        def reach(centre: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return np.sqrt(np.maximum(centre**2 + theirs**2 - 2 * correlation * centre * theirs, 0))
 
         below, above = reach(self.below, other.above), reach(self.above, other.below)
         return Spread(self.estimate - other.estimate, self.centre - other.centre, below, above, first - second)

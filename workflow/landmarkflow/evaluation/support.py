@@ -9,12 +9,12 @@ from landmarkflow.data.cohort import Cohort
 from landmarkflow.evaluation.groups import Groups
 from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, Predictions
-from landmarkflow.models.base import Support
 from landmarkflow.models.censoring import POOR_FOLLOW_UP
+from landmarkflow.models.support import Support
 from landmarkflow.study.conservation import RANGE_TOLERANCE, SUM_TOLERANCE, largest_fall
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import REFERENCE
-from landmarkflow.study.targets import derive
+from landmarkflow.study.targets import Target, derive
 
 SUPPORT_COLUMNS = [
     "model",
@@ -41,9 +41,9 @@ def support_table(
 ) -> pd.DataFrame:
     """Counts and weights are over the subjects whom the model predicted, or the whole origin if it could not."""
     rows = []
-    for model, own in predictions.items():
-        values = own.values.get(APPARENT, next(iter(own.values.values()), {}))
-        for (origin, horizon), support in own.support.items():
+    for model, of_model in predictions.items():
+        values = of_model.values.get(APPARENT, next(iter(of_model.values.values()), {}))
+        for (origin, horizon), support in of_model.support.items():
             at = outcomes.horizons.index(horizon)
             figures: tuple[object, ...] = (0, 0, np.nan, np.nan, np.nan, np.nan, 0)
             if origin in cohort.members:
@@ -59,7 +59,7 @@ def support_table(
                 poor = max(follow_up.share(horizon, origin), beyond.mean())
                 summaries = (ratio, effective, weights.max(), poor) if len(weights) >= SMALLEST_GROUP else [np.nan] * 4
                 figures = (len(weights), np.count_nonzero(weights), *summaries, beyond.sum())
-            keys = (model, role, outcomes.target, cohort.landmark, cohort.graph.states[origin], horizon)
+            keys = (model, role, outcomes.target.name, cohort.landmark, cohort.graph.states[origin], horizon)
             rows.append((*keys, support.status, support.reason, *figures))
     return pd.DataFrame(rows, columns=SUPPORT_COLUMNS)
 
@@ -70,8 +70,8 @@ def _by_horizon(
     """Each horizon within follow-up, with everyone's weight and whether they are left out."""
     for at, horizon in enumerate(outcomes.horizons):
         if any(follow_up.covers(origin, [horizon])[0] for origin in cohort.members):
-            weights = np.concatenate([own[at] for own in outcomes.weights.values()])
-            yield horizon, weights, np.concatenate([own[at] for own in outcomes.beyond.values()])
+            weights = np.concatenate([by_horizon[at] for by_horizon in outcomes.weights.values()])
+            yield horizon, weights, np.concatenate([by_horizon[at] for by_horizon in outcomes.beyond.values()])
 
 
 def _groups(cohort: Cohort, variables: Sequence[str]) -> Groups:
@@ -91,7 +91,7 @@ def balance_table(
         for variable, group, size, (mean, square) in groups.means(np.array([weights, weights**2]), ~beyond):
             error = np.sqrt(max(square - mean**2, weights.var()) / size)
             status = "unbalanced" if abs(mean - 1) > max(_BALANCED_WITHIN, 3 * error) else "ok"
-            rows.append((role, outcomes.target, cohort.landmark, horizon, variable, group, size, mean, status))
+            rows.append((role, outcomes.target.name, cohort.landmark, horizon, variable, group, size, mean, status))
     return pd.DataFrame(rows, columns=BALANCE_COLUMNS)
 
 
@@ -102,17 +102,17 @@ def left_out_table(
     rows = []
     for horizon, _, beyond in _by_horizon(cohort, outcomes, follow_up):
         if beyond.any():
-            keys = (role, outcomes.target, cohort.landmark, horizon)
+            keys = (role, outcomes.target.name, cohort.landmark, horizon)
             for variable, group, size, (share,) in _groups(cohort, variables).means(beyond[None]):
                 rows.append((*keys, variable, group, size, round(size * share)))
     return pd.DataFrame(rows, columns=LEFT_OUT_COLUMNS)
 
 
-def conservation_table(cohort: Cohort, predictions: Mapping[str, Predictions], target: str) -> pd.DataFrame:
+def conservation_table(cohort: Cohort, predictions: Mapping[str, Predictions], target: Target) -> pd.DataFrame:
     """What the checks measured. A true violation has stopped the run already; `noted` is what is allowed."""
     rows = []
-    for model, own in predictions.items():
-        for evaluation, by_origin in own.values.items():
+    for model, predicted in predictions.items():
+        for evaluation, by_origin in predicted.values.items():
             arrays = [(derive(cohort.graph, target, origin), p) for origin, values in by_origin.items() for p in values]
             gap = max((np.fmax.reduce(np.abs(p.sum(1) - 1), None, initial=0) for _, p in arrays), default=0.0)
             fall = max((largest_fall(p, process) for process, p in arrays), default=0.0)
@@ -121,6 +121,14 @@ def conservation_table(cohort: Cohort, predictions: Mapping[str, Predictions], t
                 ("largest fall of an absorbing outcome", fall, RANGE_TOLERANCE),
             ):
                 rows.append(
-                    (model, evaluation, target, cohort.landmark, check, value, "passed" if value <= limit else "noted")
+                    (
+                        model,
+                        evaluation,
+                        target.name,
+                        cohort.landmark,
+                        check,
+                        value,
+                        "passed" if value <= limit else "noted",
+                    )
                 )
     return pd.DataFrame(rows, columns=CHECK_COLUMNS)

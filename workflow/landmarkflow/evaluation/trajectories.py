@@ -13,12 +13,12 @@ from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.evaluation.risk_intervals import Spread
 from landmarkflow.models.base import Fit, Horizons
 from landmarkflow.models.censoring import Reach
-from landmarkflow.models.saved import mix, stand_in
+from landmarkflow.models.mixing import mix, stand_in
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_vectors
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
-from landmarkflow.study.targets import Process, derive
+from landmarkflow.study.targets import Process, Target, derive
 
 _KEYS = ["target", "landmark", "origin", "horizon", "outcome"]
 _SPREAD = ["lower", "upper", "replicates", "failed", "extrapolated"]
@@ -45,11 +45,11 @@ class Traces:
     def within(self, follow_up: FollowUp, declared: Horizons) -> "Traces":
         """A curve ends where follow-up first fails, though a declared horizon is judged on its own."""
         values = {}
-        for origin, own in self.values.items():
+        for origin, curves in self.values.items():
             covered = follow_up.covers(origin, self.horizons)
             shown = np.logical_and.accumulate(covered) | (covered & np.isin(self.horizons, declared))
             shown &= self.informants[origin] >= SMALLEST_GROUP
-            values[origin] = np.where(shown[:, None, None], own, np.nan)
+            values[origin] = np.where(shown[:, None, None], curves, np.nan)
         return replace(self, values=values)
 
     def spread(self, process: Process, expected_time: bool = False) -> Spread:
@@ -65,7 +65,7 @@ def _predictable(fit: Fit, people: People) -> np.ndarray:
     return (satisfies(fit.basis.condition, people) != 0) & fit.knows(people)
 
 
-def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: str, declared: Horizons) -> Traces:
+def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: Target, declared: Horizons) -> Traces:
     horizons, values, groups, able = fits[0].curve_horizons(declared), {}, {}, {}
     for origin, people in profiles.items():
         process, able[origin] = derive(fits[0].basis.graph, target, origin), _predictable(fits[0], people)
@@ -73,17 +73,13 @@ def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: str, decl
         if able[origin].any():
             groups[process] = people.take(able[origin])
     for index, fit in enumerate(fits):
-        for process, found in fit.trace(groups, horizons).items():
-            values[process.origin][index][..., able[process.origin]] = found
+        for process, curves in fit.trace(groups, horizons).items():
+            values[process.origin][index][..., able[process.origin]] = curves
     return Traces(horizons, values, {origin: fits[0].informants(origin) for origin in values})
 
 
-def join(shards: Sequence[Traces]) -> Traces:
-    return replace(shards[0], values={o: np.concatenate([s.values[o] for s in shards]) for o in shards[0].values})
-
-
 def _common(traces: Sequence[Traces]) -> list[float]:
-    return sorted(set.intersection(*(set(own.horizons) for own in traces)))
+    return sorted(set.intersection(*(set(trace.horizons) for trace in traces)))
 
 
 def blend_traces(
@@ -98,7 +94,7 @@ def blend_traces(
     origins = next(iter(members.values()))
     values = {}
     for origin in origins:
-        blended = mix({name: own[origin] for name, own in members.items()}, weights)
+        blended = mix({name: by_origin[origin] for name, by_origin in members.items()}, weights)
         beyond = reach.beyond(profiles[origin], horizons)
         values[origin] = stand_in(blended, [members[name][origin] for name in stand_ins], beyond)
     return Traces(tuple(horizons), values, {o: min(traces[name].informants[o] for name in weights) for o in origins})
@@ -109,7 +105,7 @@ def trajectory_tables(
     traces: Mapping[str, Traces],
     pairs: Sequence[tuple[str, str]],
     profiles: Mapping[int, People],
-    target: str,
+    target: Target,
     landmark: float,
     declared: Horizons,
     reach: Reach,
@@ -123,7 +119,7 @@ def trajectory_tables(
             {
                 "profile": people.ids[profile],
                 **names,
-                "target": target,
+                "target": target.name,
                 "landmark": landmark,
                 "origin": graph.states[process.origin],
                 "horizon": horizon,
@@ -139,21 +135,23 @@ def trajectory_tables(
 
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
     processes = [derive(graph, target, origin) for origin in profiles]
-    for (model, own), process in product(traces.items(), processes):
-        tables["trajectories"].append(frame(own.spread(process), process, own.horizons, "probability", model=model))
-        spent = own.at(declared).spread(process, expected_time=True)
+    for (model, traced), process in product(traces.items(), processes):
+        tables["trajectories"].append(
+            frame(traced.spread(process), process, traced.horizons, "probability", model=model)
+        )
+        spent = traced.at(declared).spread(process, expected_time=True)
         tables["expected_time"].append(frame(spent, process, declared, "time", model=model))
     for (a, b), process in product(pairs, processes):
         gap = traces[a].at(declared).spread(process) - traces[b].at(declared).spread(process)
         tables["trajectory_differences"].append(frame(gap, process, declared, "difference", model_a=a, model_b=b))
-    return {name: pd.concat(found) if found else pd.DataFrame(columns=COLUMNS[name]) for name, found in tables.items()}
+    return {name: pd.concat(parts) if parts else pd.DataFrame(columns=COLUMNS[name]) for name, parts in tables.items()}
 
 
 def matrix_table(
     fits: Mapping[str, Fit],
     profiles: Mapping[int, People],
     follow_ups: Mapping[str, FollowUp],
-    target: str,
+    target: Target,
     declared: Horizons,
 ) -> pd.DataFrame:
     rows = []
@@ -170,7 +168,7 @@ def matrix_table(
                 check_vectors(chances, 0)
                 if fit.basis.few_in(state):
                     continue
-                keys = (model, target, fit.basis.landmark, states[origin], start, stop, states[state])
+                keys = (model, target.name, fit.basis.landmark, states[origin], start, stop, states[state])
                 rows += [(people.ids[person], *keys, states[to], p) for (to, person), p in np.ndenumerate(chances)]
     return pd.DataFrame(rows, columns=MATRIX_COLUMNS).dropna()
 

@@ -12,9 +12,10 @@ from landmarkflow.data.histories import CENSORED
 from landmarkflow.errors import UserError, first_few
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.models.base import Row
-from landmarkflow.models.cox import EdgeFit
+from landmarkflow.models.edge_fits import EdgeFit
 from landmarkflow.models.saved import SavedModel, predict_within
-from landmarkflow.study.targets import OCCUPATION, derive
+from landmarkflow.study.targets import derive
+from landmarkflow.study.targets.occupation import OCCUPATION
 
 COLUMNS = [
     "id",
@@ -34,10 +35,10 @@ PATH_COLUMNS = ["id", "start", "stop", "state", "ends_in"]
 
 
 def find_subjects(dataset: Dataset, ids: Sequence[str]) -> list[int]:
-    found = [np.flatnonzero(dataset.ids == name) for name in ids]
-    if absent := [name for name, places in zip(ids, found, strict=True) if not len(places)]:
+    matches = [np.flatnonzero(dataset.ids == name) for name in ids]
+    if absent := [name for name, places in zip(ids, matches, strict=True) if not len(places)]:
         raise UserError(f"updating.subjects: {first_few(absent)} has no history. Write ids as the data do.")
-    return [int(places[0]) for places in found]
+    return [int(places[0]) for places in matches]
 
 
 def observed_paths(dataset: Dataset, ids: Sequence[str]) -> pd.DataFrame:
@@ -95,7 +96,7 @@ def update(model: SavedModel, visits: Sequence[Visit]) -> Iterator[Row]:
             for name, probability in fitted.predict(person, process, model.horizons).items():
                 before = _forecast(model, name, earlier, landmark) if earlier and target == OCCUPATION else None
                 for at, outcome, _ in np.argwhere(~np.isnan(probability)):
-                    row = keys | {"model": name, "target": target, "outcome": process.outcomes[outcome]}
+                    row = keys | {"model": name, "target": target.name, "outcome": process.outcomes[outcome]}
                     row |= {"horizon": model.horizons[at], "time": landmark + model.horizons[at]}
                     if earlier and before is not None and not np.isnan(before[at, outcome]):
                         row |= {"earlier_landmark": earlier.landmark, "earlier_probability": before[at, outcome]}

@@ -7,10 +7,12 @@ import pandas as pd
 
 from landmarkflow.evaluation.alignment import NOT_COMPARABLE, worst
 from landmarkflow.evaluation.headlines import CANNOT_TELL, Headline, adjust, judge
+from landmarkflow.evaluation.metrics.brier import BRIER
 from landmarkflow.evaluation.predictions import HELD_OUT
 from landmarkflow.models.base import Row
-from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.methods import DIRECT, REFERENCE, TRANSITION
 from landmarkflow.study.names import number_text
+from landmarkflow.study.targets import Target
 
 COLUMNS = ["evaluation", "target", "model_a", "model_b", "difference", "lower", "upper", "p_value", "verdict"]
 COLUMNS += ["family", "p_holm", "alignment", "lower_share", "upper_share", "subjects", "outcomes", "scored"]
@@ -24,52 +26,54 @@ Evidence = Mapping[tuple[str, str, str], tuple[str, Headline | None]]
 
 def pool(a: str, b: str, headlines: Sequence[Headline]) -> Row:
     """Landmarks count by their scored outcomes. They share subjects, so each one's influence is summed first."""
-    shares = np.array([own.outcomes for own in headlines]) / sum(own.outcomes for own in headlines)
-    subject, distinct = pd.factorize(np.concatenate([own.keys for own in headlines]))
-    parts = [share * own.influence for share, own in zip(shares, headlines, strict=True)]
+    shares = np.array([headline.outcomes for headline in headlines]) / sum(headline.outcomes for headline in headlines)
+    subject, distinct = pd.factorize(np.concatenate([headline.keys for headline in headlines]))
+    parts = [share * headline.influence for share, headline in zip(shares, headlines, strict=True)]
     error = float(np.linalg.norm(np.bincount(subject, np.concatenate(parts))))
-    row = judge(a, b, "brier", float(shares @ [own.difference for own in headlines]), error)
-    reference = shares @ [own.reference for own in headlines] or np.nan
-    scored = (f"{number_text(own.landmark)} + {', '.join(map(number_text, own.horizons))}" for own in headlines)
+    row = judge(a, b, BRIER, float(shares @ [headline.difference for headline in headlines]), error)
+    reference = shares @ [headline.reference for headline in headlines] or np.nan
+    scored = (
+        f"{number_text(headline.landmark)} + {', '.join(map(number_text, headline.horizons))}" for headline in headlines
+    )
     return row | {
         "lower_share": row["lower"] / reference,
         "upper_share": row["upper"] / reference,
         "subjects": len(distinct),
-        "outcomes": sum(own.outcomes for own in headlines),
+        "outcomes": sum(headline.outcomes for headline in headlines),
         "scored": "; ".join(scored),
     }
 
 
-def primary_pair(methods: Mapping[str, str], comparable: Iterable[Pair]) -> Pair | None:
+def primary_pair(routes: Mapping[str, str], comparable: Iterable[Pair]) -> Pair | None:
     """The first direct model with the first transition model; failing that, the first pair of the next best kind."""
 
     def rank(pair: Pair) -> tuple[bool, bool, bool]:
-        kinds = {methods[name] for name in pair}
-        across_routes = "multinomial" in kinds and bool(kinds & {"cox", "intervals"})
+        kinds = {routes[name] for name in pair}
+        across_routes = kinds == {DIRECT, TRANSITION}
         return "blend" in kinds, REFERENCE in kinds, not across_routes
 
     return min(comparable, key=rank, default=None)
 
 
-def _family(pair: Pair, methods: Mapping[str, str]) -> str:
-    kinds = {methods[name] for name in pair}
+def _family(pair: Pair, routes: Mapping[str, str]) -> str:
+    kinds = {routes[name] for name in pair}
     return "reference" if REFERENCE in kinds else "blends" if "blend" in kinds else "routes"
 
 
-def verdict_table(target: str, landmarks: Sequence[Evidence], methods: Mapping[str, str]) -> pd.DataFrame:
-    """`methods` gives each model's. The primary pair is tested alone, and each other family with Holm's adjustment."""
+def verdict_table(target: Target, landmarks: Sequence[Evidence], routes: Mapping[str, str]) -> pd.DataFrame:
+    """`routes` gives each model's. The primary pair is tested alone, and each other family with Holm's adjustment."""
     rows: dict[str, dict[Pair, Row]] = {}
     for evaluation, a, b in dict.fromkeys(key for evidence in landmarks for key in evidence):
-        found = [evidence[evaluation, a, b] for evidence in landmarks if (evaluation, a, b) in evidence]
-        row: Row = {"evaluation": evaluation, "target": target, "model_a": a, "model_b": b}
-        row |= {"family": _family((a, b), methods), "alignment": worst(status for status, _ in found)}
+        findings = [evidence[evaluation, a, b] for evidence in landmarks if (evaluation, a, b) in evidence]
+        row: Row = {"evaluation": evaluation, "target": target.name, "model_a": a, "model_b": b}
+        row |= {"family": _family((a, b), routes), "alignment": worst(status for status, _ in findings)}
         row["verdict"] = NOT_COMPARABLE if row["alignment"] == NOT_COMPARABLE else CANNOT_TELL
-        if headlines := [headline for _, headline in found if headline]:
-            row |= pool(a, b, headlines) | {"alignment": worst(status for status, headline in found if headline)}
+        if headlines := [headline for _, headline in findings if headline]:
+            row |= pool(a, b, headlines) | {"alignment": worst(status for status, headline in findings if headline)}
         rows.setdefault(evaluation, {})[a, b] = row
     for by_pair in rows.values():
         comparable = [pair for pair, row in by_pair.items() if row["verdict"] != NOT_COMPARABLE]
-        if pair := primary_pair(methods, comparable):
+        if pair := primary_pair(routes, comparable):
             by_pair[pair]["family"] = PRIMARY
     table = pd.DataFrame([row for by_pair in rows.values() for row in by_pair.values()], columns=COLUMNS)
     return adjust(table, table["difference"].notna(), ["evaluation", "family"])

@@ -1,1 +1,5 @@
-"""Fitting to a cohort, and predicting from the fit."""
+"""Censoring, the fitted methods, propagation and saved models."""
+
+from landmarkflow.listing import load_listed
+
+load_listed(__name__, "direct", "cox", "intervals", "reference")

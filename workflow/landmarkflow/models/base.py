@@ -1,115 +1,30 @@
 """What every fitted model offers."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.covariates import People
 from landmarkflow.data.design import Design
-from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.forms import DESIGN, Form, pairs, record
 from landmarkflow.models.ridge import Regression
+from landmarkflow.models.support import FEW_SUBJECTS, NOBODY, Support
+from landmarkflow.models.training import BASIS, Basis, Training
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_predictions
-from landmarkflow.study.estimand import Estimand, Population
-from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.estimand import Estimand
 from landmarkflow.study.limits import SMALLEST_GROUP
-from landmarkflow.study.targets import Process
+from landmarkflow.study.methods import FittedMethod
+from landmarkflow.study.targets import Process, Target
 
-OK, WEAK, NOT_ESTIMABLE = "ok", "weak", "not_estimable"
-NOBODY = "nobody is in this state at the landmark"
-FEW_SUBJECTS = 30
-FEW_EVENTS_PER_PARAMETER = 5
 CURVE_STEPS = 50
 
 Horizons = Sequence[float]
 Groups = Mapping[Process, People]
 Row = dict[str, Any]
 MatrixRow = tuple[float, float, int, np.ndarray]  # start, stop, the state at the start, (state, person)
-
-
-@storable
-@dataclass(frozen=True)
-class Support:
-    """Whether one cell (landmark, origin, horizon, target) can be estimated, and how well."""
-
-    obstacles: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()
-    events_per_parameter: float = float("inf")
-
-    def __add__(self, other: "Support") -> "Support":
-        return Support(
-            tuple(dict.fromkeys(self.obstacles + other.obstacles)),
-            tuple(dict.fromkeys(self.cautions + other.cautions)),
-            min(self.events_per_parameter, other.events_per_parameter),
-        )
-
-    @property
-    def status(self) -> str:
-        return NOT_ESTIMABLE if self.obstacles else WEAK if self.reason else OK
-
-    @property
-    def reason(self) -> str:
-        sparse = self.events_per_parameter < FEW_EVENTS_PER_PARAMETER
-        counts = (f"{self.events_per_parameter:.1f} events per parameter",) * sparse
-        return "; ".join(self.obstacles or self.cautions + counts)
-
-
-@dataclass(frozen=True)
-class Training:
-    """A fold or a bootstrap replicate is nothing but `weights`."""
-
-    cohort: Cohort
-    weights: np.ndarray  # (subject,) how many times each counts
-    target: str
-    horizons: tuple[float, ...]
-    censoring: CensoringModel | None = None  # fitted with the same weights
-    condition: str = ""  # the population outside which `weights` are 0
-
-    @property
-    def origins(self) -> dict[int, int]:
-        """How many subjects each origin has to learn from, where it has any."""
-        counts = {o: int(np.count_nonzero(self.weights[rows])) for o, rows in self.cohort.members.items()}
-        return {origin: count for origin, count in counts.items() if count}
-
-    def basis(self, information: Sequence[str], censoring: Sequence[str]) -> "Basis":
-        cohort = self.cohort
-        return Basis(
-            cohort.graph,
-            cohort.landmark,
-            cohort.window,
-            self.origins,
-            self.condition,
-            cohort.population(self.weights > 0),
-            tuple(sorted(set(information))),
-            tuple(sorted(set(censoring))),
-            {state: int(np.count_nonzero(self.weights[who])) for state, who in cohort.visitors.items()},
-        )
-
-
-@storable
-@dataclass(frozen=True)
-class Basis:
-    """What a model was really fitted to."""
-
-    graph: StateGraph
-    landmark: float
-    window: float
-    origins: dict[int, int]
-    condition: str
-    population: Population
-    information: tuple[str, ...]
-    censoring: tuple[str, ...]
-    visitors: dict[int, int] = field(default_factory=dict)  # how many subjects had a stay in each state
-
-    def few_in(self, state: int) -> bool:
-        return self.visitors.get(state, 0) < SMALLEST_GROUP
-
-    def secluded(self, state: int) -> bool:
-        """Only a few were ever in it, all from the landmark. So nobody else's prediction needs their stays."""
-        return self.few_in(state) and self.visitors.get(state, 0) == self.origins.get(state, 0)
 
 
 def curve_grid(window: float, horizons: Horizons) -> tuple[float, ...]:
@@ -122,12 +37,15 @@ def curve_grid(window: float, horizons: Horizons) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Fit:
-    """A new method supplies `_predict`, `_support` and `_without_few`, and is listed in `fitting`."""
+    """A method's fit supplies `_predict`, `_support` and `_without_few`, and is `saved_as` a record."""
 
     one_curve: ClassVar[bool] = True  # all horizons come from one process
 
     basis: Basis
     designs: dict[str, Design]  # by formula
+
+    def at(self, landmark: float) -> "Fit":
+        return self
 
     def predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         """For people in the process's origin: (horizon, outcome, person), NaN where not estimable."""
@@ -136,10 +54,10 @@ class Fit:
     def predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         """`predict` for several origins at once, which some methods do faster than one by one."""
         able = {p: people for p, people in groups.items() if p.origin in self.basis.origins and len(people)}
-        found = self._predict_groups(able, horizons)
-        for process, probability in found.items():
+        predicted = self._predict_groups(able, horizons)
+        for process, probability in predicted.items():
             check_predictions(probability, process, self.one_curve)
-        return {p: found[p] if p in found else blank(people, p, horizons) for p, people in groups.items()}
+        return {p: predicted[p] if p in predicted else blank(people, p, horizons) for p, people in groups.items()}
 
     def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         """Predictions at `curve_horizons`, stacked on the expected time spent in each outcome up to each."""
@@ -170,13 +88,13 @@ class Fit:
         subjects = self.basis.origins.get(process.origin, 0)
         if not subjects:
             return Support(obstacles=(NOBODY,))
-        small = (f"only {subjects} subject(s)",) * (subjects < FEW_SUBJECTS)
-        return Support(cautions=small) + self._support(process, horizon)
+        small = Support(cautions=(f"only {subjects} subject(s)",)) if subjects < FEW_SUBJECTS else Support()
+        return small + self._support(process, horizon)
 
-    def estimand(self, target: str, horizons: Horizons) -> Estimand:
+    def estimand(self, target: Target, horizons: Horizons) -> Estimand:
         basis = self.basis
         return Estimand(
-            self._target(target),
+            self._target(target).name,
             basis.landmark,
             self._horizons(horizons),
             basis.graph.states,
@@ -195,7 +113,7 @@ class Fit:
     def _without_few(self) -> Self:
         raise NotImplementedError
 
-    def _target(self, asked: str) -> str:
+    def _target(self, asked: Target) -> Target:
         return asked
 
     def _horizons(self, asked: Horizons) -> tuple[float, ...]:
@@ -215,7 +133,7 @@ class Fit:
 class TargetFit(Fit):
     """A model fitted to one target, which it alone can predict."""
 
-    target: str
+    target: Target
 
     @property
     def design(self) -> Design:
@@ -224,11 +142,59 @@ class TargetFit(Fit):
 
     def predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         if others := {process.target for process in groups} - {self.target}:
-            raise ValueError(f"a model fitted to '{self.target}' cannot predict '{others.pop()}'")
+            raise ValueError(f"a model fitted to '{self.target.name}' cannot predict '{others.pop().name}'")
         return super().predict_groups(groups, horizons)
 
-    def _target(self, asked: str) -> str:
+    def _target(self, asked: Target) -> Target:
         return self.target
+
+
+@storable
+@dataclass(frozen=True)
+class StudyFit:
+    """What a method that is fitted per study gives: its one fit, as seen from each landmark."""
+
+    fits: dict[float, Fit]
+
+    def at(self, landmark: float) -> Fit:
+        return self.fits[landmark]
+
+
+Fitted = Fit | StudyFit
+SomeFit = TypeVar("SomeFit", bound=type[Fit])
+
+_FORMS: dict[str, Form] = {}
+_KINDS: dict[type, str] = {}
+FIT = Form(
+    lambda fit: {"kind": _KINDS[type(fit)]} | _FORMS[_KINDS[type(fit)]].write(fit),
+    lambda stored: _FORMS[stored["kind"]].read(stored),
+)
+
+
+def saved_as(
+    kind: str, fields: Mapping[str, Form], held_in: Mapping[str, str] | None = None
+) -> Callable[[SomeFit], SomeFit]:
+    """Declares a fit's record in a saved model, beyond its basis and designs."""
+
+    def declare(cls: SomeFit) -> SomeFit:
+        _KINDS[storable(cls)] = kind
+        _FORMS[kind] = record(cls, {"basis": BASIS, "designs": pairs(DESIGN), **fields}, held_in)
+        return cls
+
+    return declare
+
+
+def fit_model(method: FittedMethod, training: Training, like: Fitted | None = None) -> Fitted:
+    """Within the method's population."""
+    return method.fit(replace(training, condition=method.population or ""), like)
+
+
+def penalty_words(method: FittedMethod, penalty: float | str) -> str:
+    if penalty == "none" or not any(method.formulas):
+        return "unpenalised"
+    if penalty == "auto":
+        return "with a ridge penalty chosen by marginal likelihood"
+    return f"with a ridge penalty of strength {penalty:g}"
 
 
 def blank(people: People, process: Process, horizons: Horizons) -> np.ndarray:

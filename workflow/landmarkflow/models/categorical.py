@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmarkflow.data.design import Design
-from landmarkflow.models.base import Row, Support, slope_rows
+from landmarkflow.models.base import Row, slope_rows
+from landmarkflow.models.forms import PLAIN, REGRESSION, record
 from landmarkflow.models.ridge import Penalty, Regression, estimate, unpenalised
 from landmarkflow.models.scaling import Scaling, public_centre, standardise
+from landmarkflow.models.support import Support, never_seen
 from landmarkflow.storable import storable
 from landmarkflow.study.limits import SMALLEST_GROUP
 
@@ -39,12 +41,10 @@ class Categorical:
     def support(self, names: Sequence[str], possible: Sequence[int]) -> Support:
         if self.regression is None:
             return Support(obstacles=(NO_FIT if self.counts.any() else NO_OUTCOME,))
-        unseen = [names[category] for category in possible if not self.counts[category]]
         slopes = len(self.regression.kept) * (len(self.seen) - 1)
-        return Support(
-            cautions=(f"never seen, so given 0: {', '.join(unseen)}",) * bool(unseen),
-            events_per_parameter=float(self.counts.sum() - self.counts.max()) / slopes if slopes else np.inf,
-        )
+        events = float(self.counts.sum() - self.counts.max())
+        unseen = never_seen([names[category] for category in possible if not self.counts[category]])
+        return unseen + Support(events_per_parameter=events / slopes if slopes else np.inf)
 
     def coefficients(self, design: Design, names: Sequence[str]) -> Iterator[Row]:
         """Log odds against the first category seen."""
@@ -52,6 +52,14 @@ class Categorical:
             for equation, category in enumerate(self.seen[1:], 1):
                 keys = {"outcome": names[category], "baseline": names[self.seen[0]]}
                 yield from (keys | row for row in slope_rows(design, self.regression, equation))
+
+
+CATEGORICAL = record(Categorical, {"counts": PLAIN, "regression": REGRESSION})
+
+
+def effective_weights(copies: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Scaled to sum to Kish's effective sample size, so that a penalty meets the information held."""
+    return copies * weights * ((copies @ weights) / (copies @ np.square(weights)))
 
 
 def _standardise(
@@ -89,8 +97,7 @@ def fit_categorical(
     seen = np.flatnonzero(counts)
     if not len(seen):
         return Categorical(counts, None)
-    # Weights are scaled to sum to the effective sample size, so that the penalty meets the information held.
-    weights = copies * weights * ((copies @ weights) / (copies @ np.square(weights)))
+    weights = effective_weights(copies, weights)
     scaling, standard = _standardise(x, frequency, rows, design, penalty)
     totals = np.bincount(labels, weights, categories)[seen]
     params = np.zeros((len(seen), len(standard)))  # the first equation stays at 0
@@ -107,19 +114,22 @@ def fit_categorical(
         params[:, 1:] = scaling.to_standard(earlier.slopes).T
     dummies = (labels == seen[:, None]).astype(float)
     model = WeightedMNLogit(dummies.T, standard.T, weights, labelled=False, check_rank=False, hasconst=False)
-    found = estimate(model.derivatives, params[1:].ravel(), model.ridge, penalty, scaling, earlier)
-    if found is None:
+    optimum = estimate(model.derivatives, params[1:].ravel(), model.ridge, penalty, scaling, earlier)
+    if optimum is None:
         return Categorical(counts, None)
-    params[1:] = found.params.reshape(params[1:].shape)
-    regression = _regression(params, scaling, centre, found.strength)
+    if unpenalised(penalty) and not optimum.reduced and not like:
+        # The damped steps have shown that a maximum exists, which statsmodels' undamped ones cannot tell.
+        optimum = replace(optimum, params=model.fit(optimum.params, disp=False, skip_hessian=True).params.ravel("F"))
+    params[1:] = optimum.params.reshape(params[1:].shape)
+    regression = _regression(params, scaling, centre, optimum.strength)
     if unpenalised(penalty) and not like:
-        bread = np.linalg.inv(model.derivatives(found.params)[2] + found.prior_information)
+        bread = np.linalg.inv(model.derivatives(optimum.params)[2] + optimum.prior_information)
         # Separated outcomes leave no residuals, so the sandwich would claim certainty.
-        covariance = bread if found.reduced else bread @ model.score_products(found.params) @ bread
+        covariance = bread if optimum.reduced else bread @ model.score_products(optimum.params) @ bread
         blocks = covariance.reshape(2 * params[1:].shape)[:, 1:, :, 1:]
         variance = np.einsum("ca,jajb,cb->cj", scaling.rotation, blocks, scaling.rotation, optimize=True)
         errors = np.column_stack([np.zeros(len(x)), np.sqrt(np.maximum(variance, 0))])
-        regression = replace(regression, errors=errors, reduced=found.reduced, aliased=scaling.aliased)
+        regression = replace(regression, errors=errors, reduced=optimum.reduced, aliased=scaling.aliased)
     return Categorical(counts, regression)
 
 

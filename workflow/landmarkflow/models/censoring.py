@@ -9,6 +9,7 @@ from landmarkflow.data.cohort import UNKNOWN, Cohort, Paths
 from landmarkflow.data.covariates import People
 from landmarkflow.data.design import Design
 from landmarkflow.data.histories import CENSORED, run_ends
+from landmarkflow.data.sample import AtLandmark
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, baseline_given, relative_risk
 from landmarkflow.models.ridge import Regression
 from landmarkflow.models.risk_sets import RiskSets, Spells
@@ -128,7 +129,7 @@ def _spells(cohort: Cohort, paths: Paths, stratum: np.ndarray) -> tuple[Spells, 
     start, stop = _keys(cohort, stratum, paths.start), _keys(cohort, stratum, stop)
     order = np.argsort(stop, kind="stable")  # so that sums over risk sets run through memory in order
     keys = np.unique(stop[lost])
-    start, stop = (np.searchsorted(keys, own[order], "right").astype(np.int32) for own in (start, stop))
+    start, stop = (np.searchsorted(keys, ticks[order], "right").astype(np.int32) for ticks in (start, stop))
     return Spells(paths.subject[order], start, stop, lost[order]), keys
 
 
@@ -136,11 +137,10 @@ def _steps(fitted: CoxEstimate, keys: np.ndarray) -> Steps:
     return Steps(keys[fitted.ticks - 1], fitted.scaled)
 
 
-def fit_censoring(
-    cohort: Cohort, formula: str, weights: np.ndarray, like: CensoringModel | None = None
-) -> CensoringModel:
+def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None = None) -> CensoringModel:
     """A bootstrap replicate gives the full data's model as `like`, and keeps its strata."""
-    design, x = cohort.design(formula, weights)
+    cohort, weights = sample.cohort, sample.weights
+    design, x = sample.design(formula)
     tree = like.tree if like else grow_tree(cohort, design, weights)
     leaf = like.leaf if like else leaves(tree, design.values(cohort.people) if tree else {}, len(cohort))
 

@@ -1,205 +1,81 @@
 """The transition route: a Cox model for each edge, reused for every target."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
-import pandas as pd
+from pydantic import Field, model_validator
 
-from landmarkflow.data.covariates import People
-from landmarkflow.data.times import NOISE
-from landmarkflow.models.base import (
-    Basis,
-    Fit,
-    Groups,
-    Horizons,
-    MatrixRow,
-    Row,
-    Support,
-    Training,
-    blank,
-    curve_grid,
-    slope_rows,
-)
-from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, relative_risk, solve_competing
+from landmarkflow.errors import UserError
+from landmarkflow.models.base import penalty_words
+from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, solve_competing
+from landmarkflow.models.edge_fits import EdgeFit, MarkovFit, SemiMarkovFit
 from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline
-from landmarkflow.models.merging import EXACT_UP_TO, Merger, risk_tiers
-from landmarkflow.models.propagation import Schedule, propagate
-from landmarkflow.models.renewal import EntryGrid, entry_grid, propagate_renewal
+from landmarkflow.models.merging import EXACT_UP_TO
+from landmarkflow.models.renewal import entry_grid
 from landmarkflow.models.risk_sets import RiskSets
-from landmarkflow.models.running_sums import RunningSums
-from landmarkflow.storable import storable
-from landmarkflow.study.conservation import check_predictions
-from landmarkflow.study.methods import Cox
-from landmarkflow.study.targets import Process
+from landmarkflow.models.training import Training
+from landmarkflow.study.fields import FormulaText, Name, Penalty, mistake
+from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.methods import TRANSITION, FittedMethod
 
 
-@dataclass(frozen=True)
-class EdgeFit(Fit):
-    """What the two clocks share."""
+class Cox(FittedMethod):
+    route = TRANSITION
+    per_target = per_horizon = False
+    continuous = has_hazards = True
 
-    formulas: tuple[str, ...]  # by edge
-    hazards: tuple[Hazard, ...]  # by edge
+    method: Literal["cox"]
+    penalty: Penalty = "auto"
+    clock: Literal["forward", "reset"] = "forward"
+    propagation: Literal["product_limit", "exponential"] = "product_limit"
+    edges: dict[Name, FormulaText] = Field(default={}, description="Predictors of single edges, named From->To.")
 
-    def live(self, process: Process) -> list[int]:
-        return [process.study_edges[edge] for edge in process.live_edges]
+    @model_validator(mode="after")
+    def _one_propagation(self) -> Self:
+        if self.clock == "reset" and self.propagation == "exponential":
+            raise mistake("exponential propagation needs `clock: forward`.", "propagation")
+        return self
 
-    def risks(self, people: People, process: Process) -> np.ndarray | None:
-        """Shaped (live edge, person), or None if an edge that the process can reach has no fit."""
-        x = {formula: design.matrix(people) for formula, design in self.designs.items()}
-        risks = []
-        for edge in self.live(process):
-            if (regression := self.hazards[edge].regression) is None:
-                return None
-            risks.append(relative_risk(regression, x[self.formulas[edge]]))
-        return np.array(risks)
+    @property
+    def grouped(self) -> bool:
+        """Each propagation has its own likelihood for ties: that for grouped times, or Breslow's."""
+        return self.propagation == "product_limit"
 
-    def informants(self, origin: int) -> int:
-        return self.basis.visitors.get(origin, 0)
+    @property
+    def formulas(self) -> list[str]:
+        formulas = [*super().formulas, *self.edges.values()]
+        return [*formulas, "sojourn"] if self.clock == "reset" else formulas
 
-    def _without_few(self) -> Self:
-        edges = zip(self.basis.graph.edges, self.hazards, strict=True)
-        return replace(self, hazards=tuple(own.emptied() if self.basis.secluded(a) else own for (a, _), own in edges))
+    def check(self, graph: StateGraph, horizons: list[float], window: float) -> tuple[str, ...]:
+        for edge in self.edges:
+            try:
+                graph.edge_named(edge)
+            except UserError as error:
+                return str(error), "edges", edge
+        return ()
 
-    def _support(self, process: Process, horizon: float) -> Support:
-        support = Support()
-        for edge in self.live(process):
-            hazard, name = self.hazards[edge], self.basis.graph.edge_name(edge)
-            if hazard.regression is None:
-                reason = f"the unpenalised fit for {name} does not exist (a slope is infinite); use `penalty: auto`"
-                support += Support(obstacles=(reason,))
-            elif not hazard.events:
-                support += Support(cautions=(f"no events on {name}",))
-            elif slopes := len(hazard.regression.kept):
-                support += Support(events_per_parameter=hazard.events / slopes)
-        return support
+    def sentence(self, time_unit: str, window: float) -> str:
+        clock = "time since entering the state" if self.clock == "reset" else "time since the landmark"
+        ties = "tied times taken as grouped" if self.grouped else "Breslow ties"
+        steps = "product-limit steps" if self.grouped else "matrix exponentials"
+        single_edges = "".join(f"; {edge} used {formula or 'no predictors'}" for edge, formula in self.edges.items())
+        return (
+            f"a Cox model ({ties}) for each transition on {clock}, fitted over {window:g} {time_unit} and "
+            f"propagated by {steps}, {penalty_words(self, self.penalty)}{single_edges}"
+        )
 
-    def coefficients(self) -> Iterator[Row]:
-        states = self.basis.graph.states
-        for (a, b), formula, hazard in zip(self.basis.graph.edges, self.formulas, self.hazards, strict=True):
-            if hazard.regression is not None and hazard.events and not self.basis.few_in(a):
-                keys = {"from": states[a], "to": states[b], "events": hazard.events}
-                yield from (keys | row for row in slope_rows(self.designs[formula], hazard.regression, 0))
-
-
-@storable
-@dataclass(frozen=True)
-class MarkovFit(EdgeFit):
-    move_once: bool
-    merge: bool
-
-    def _predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
-        return {process: found[0] for process, found in self._in_batches(groups, horizons, integrate=False)}
-
-    def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
-        able = {process: people for process, people in groups.items() if process.origin in self.basis.origins}
-        traces = dict(self._in_batches(able, horizons, integrate=True))
-        for process, found in traces.items():
-            check_predictions(found[0], process, one_curve=True)
-        return traces | super().trace({p: people for p, people in groups.items() if p not in able}, horizons)
-
-    def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
-        """From each horizon to the next, using every event time."""
-        if (risk := self.risks(people, process)) is None:
-            return
-        states, reach = process.graph.states, inclusive(self.basis, [0, *horizons])
-        by_state = replace(process, outcomes=states, outcome_of=tuple(range(len(states))))
-        sources = [state for state in process.reachable if state in process.graph.transient]
-        whole = schedule_of([self.hazards[edge] for edge in self.live(process)], self.move_once)
-        risk, origin = np.tile(risk, len(sources)), np.repeat(sources, len(people))
-        for index, (start, stop) in enumerate(pairwise([0, *horizons])):
-            found = propagate(whole.between(reach[index], reach[index + 1]), by_state, risk, reach[[index + 1]], origin)
-            yield from ((start, stop, source, found[0, 0][:, origin == source]) for source in sources)
-
-    def _in_batches(self, groups: Groups, horizons: Horizons, integrate: bool) -> Iterator[tuple[Process, np.ndarray]]:
-        """Origins that reach the same edges go through the jumps together."""
-        batches: dict[object, dict[Process, People]] = {}
-        for process, people in groups.items():
-            batches.setdefault((process.graph, *process.live_edges), {})[process] = people
-        for batch in batches.values():
-            ends = np.cumsum([len(people) for people in batch.values()])
-            yield from zip(batch, np.split(self._propagate(batch, horizons, integrate), ends[:-1], -1), strict=True)
-
-    def _propagate(self, batch: Groups, horizons: Horizons, integrate: bool) -> np.ndarray:
-        process = next(iter(batch))
-        origin = np.concatenate([np.full(len(people), own.origin) for own, people in batch.items()])
-        shape = (1 + integrate, len(horizons), len(process.outcomes))
-        risks = [found for people in batch.values() if (found := self.risks(people, process)) is not None]
-        if not risks:
-            return np.full((*shape, len(origin)), np.nan)
-        distinct, copies = distinct_columns(np.vstack([np.hstack(risks), origin]))
-        risk, origin = distinct[:-1], distinct[-1].astype(int)
-        schedule = schedule_of([self.hazards[edge] for edge in self.live(process)], self.move_once)
-        reach = inclusive(self.basis, horizons)
-        if not self.merge:
-            return propagate(schedule, process, risk, reach, origin, integrate)[..., copies]
-        # Always cutting at the curve's grid gives one answer whether or not the whole curve is asked for.
-        cuts = inclusive(self.basis, curve_grid(self.basis.window, horizons))
-        merger = Merger(schedule, [process.graph.edges[edge] for edge in process.live_edges], cuts)
-        tiers, result = risk_tiers(risk), np.empty((*shape, len(origin)))
-        for tier in np.unique(tiers):
-            own = np.flatnonzero(tiers == tier)
-            result[..., own] = propagate(
-                merger.at_tier(tier), process, risk.take(own, 1), reach, origin[own], integrate
-            )
-        return result[..., copies]
+    def fit(self, training: Training, like: EdgeFit | None) -> EdgeFit:
+        return _fit_edges(self, training, like)
 
 
-@storable
-@dataclass(frozen=True)
-class SemiMarkovFit(EdgeFit):
-    grid: EntryGrid
-
-    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
-        risk = self.risks(people, process)
-        if risk is None:
-            return blank(people, process, horizons)
-        known, copies = distinct_columns(np.vstack([risk, people["sojourn"].values]))
-        hazards = [self.hazards[edge] for edge in self.live(process)]
-        curves = [partial(self._between, hazard, RunningSums(hazard.scaled)) for hazard in hazards]
-        window = self.basis.window
-        return propagate_renewal([*curves], process, known[:-1], known[-1], self.grid, window, horizons)[..., copies]
-
-    def _between(self, hazard: Hazard, jumps: RunningSums, durations: np.ndarray) -> np.ndarray:
-        passed = np.searchsorted(hazard.times, durations, "right")
-        gathered = jumps.between(passed[..., :-1], passed[..., 1:])
-        if hazard.thin is None:
-            return gathered
-        if self.grid.lattice:  # nobody leaves between its points
-            durations = np.floor(durations / self.grid.width + 1e-7) * self.grid.width
-        return gathered + np.maximum(np.diff(hazard.thin.cumulative(durations)), 0)
-
-
-def schedule_of(hazards: list[Hazard], move_once: bool = True) -> Schedule:
-    sizes = [hazard.scaled if move_once else hazard.jumps for hazard in hazards]
-    return Schedule.of([h.ticks for h in hazards], [h.times for h in hazards], sizes, move_once)
-
-
-def inclusive(basis: Basis, horizons: Horizons) -> np.ndarray:
-    """Horizons nudged so that floating-point noise cannot hide an event that falls on one."""
-    return np.array(horizons) + NOISE * (abs(basis.landmark) + basis.window) * (np.array(horizons) > 0)
-
-
-def distinct_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
-    """People with equal values are propagated once. Also gives each person's place among the distinct."""
-    sample = values[:, :2000].sum(0)
-    if len(sample) < 20 or len(np.unique(sample)) > 0.9 * len(sample):
-        return values, slice(None)
-    group = pd.DataFrame(values.T).groupby(list(range(len(values))), sort=False, dropna=False).ngroup().to_numpy()
-    return values[:, np.unique(group, return_index=True)[1]], group
-
-
-def fit_transitions(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit:
+def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit:
     cohort, reset = training.cohort, method.clock == "reset"
     graph, weights = cohort.graph, training.weights
-    own = {graph.edge_named(name): formula for name, formula in method.edges.items()}
-    formulas = tuple(own.get(edge, method.predictors or "") for edge in range(len(graph.edges)))
+    declared = {graph.edge_named(name): formula for name, formula in method.edges.items()}
+    formulas = tuple(declared.get(edge, method.predictors or "") for edge in range(len(graph.edges)))
     designs, x = {}, {}
     for formula in dict.fromkeys(formulas):
-        designs[formula], x[formula] = cohort.design(formula, weights)
+        designs[formula], x[formula] = training.view.design(formula)
     line = reset_timeline(cohort) if reset else forward_timeline(cohort)
     fitted: dict[int, CoxEstimate] = {}
     for state in graph.transient:
@@ -210,7 +86,9 @@ def fit_transitions(method: Cox, training: Training, like: EdgeFit | None) -> Ed
         likes = [like.hazards[edge].regression if like else None for edge in edges]
         fitted |= dict(zip(edges, solve_competing(problems, likes), strict=True))
     hazards = tuple(Hazard.of(fitted[edge], line.clock) for edge in range(len(graph.edges)))
-    variables = [name for design in designs.values() for name in design.variables] + ["sojourn"] * reset
+    variables = [name for design in designs.values() for name in design.variables]
+    if reset:
+        variables.append("sojourn")
     basis = training.basis(variables, variables)
     if reset:
         grid = entry_grid(np.concatenate([hazard.times for hazard in hazards]), cohort.window)

@@ -48,16 +48,16 @@ class CoxProblem:
         scaling = self.scaling
         if self.params is None:
             self.params = scaling.to_standard(like.slopes[:, 0]) if like else np.zeros(len(scaling.kept))
-        found = estimate(likelihood.derivatives, self.params, np.eye(len(self.params)), self.penalty, scaling, like)
-        if found is None:
+        optimum = estimate(likelihood.derivatives, self.params, np.eye(len(self.params)), self.penalty, scaling, like)
+        if optimum is None:
             return _with_jumps(None, sets, np.zeros(len(sets.ticks)), grouped=False)
-        self.params = found.params
-        at, slopes = likelihood.moments(found.params), scaling.rotation @ found.params
-        regression = Regression(self.centre, np.zeros(1), slopes[:, None], scaling.kept, found.strength)
+        self.params = optimum.params
+        at, slopes = likelihood.moments(optimum.params), scaling.rotation @ optimum.params
+        regression = Regression(self.centre, np.zeros(1), slopes[:, None], scaling.kept, optimum.strength)
         if unpenalised(self.penalty) and not like:
-            covariance = np.linalg.inv(likelihood.curvature(at) + found.prior_information)
+            covariance = np.linalg.inv(likelihood.curvature(at) + optimum.prior_information)
             errors = np.sqrt(((scaling.rotation @ covariance) * scaling.rotation).sum(1))[:, None]
-            regression = replace(regression, errors=errors, reduced=found.reduced, aliased=scaling.aliased)
+            regression = replace(regression, errors=errors, reduced=optimum.reduced, aliased=scaling.aliased)
         return _with_jumps(regression, sets, at.jumps * np.exp(slopes @ (self.centre - scaling.centre)), sets.grouped)
 
 
@@ -85,10 +85,16 @@ def solve_competing(problems: Sequence[CoxProblem], likes: Sequence[Regression |
         settled = True
         for edge, problem in enumerate(problems):
             likelihood = problem.likelihood
-            if likelihood is None or not likelihood.competing.any() or not all(own.regression for own in estimates):
+            if (
+                likelihood is None
+                or not likelihood.competing.any()
+                or not all(fitted.regression for fitted in estimates)
+            ):
                 continue
             subject, tick = problem.sets.subject[problem.sets.leavers], problem.sets.ticks[likelihood.when]
-            rates = [rates_at(own, other.x, subject, tick) for own, other in zip(estimates, problems, strict=True)]
+            rates = [
+                rates_at(fitted, other.x, subject, tick) for fitted, other in zip(estimates, problems, strict=True)
+            ]
             competing = np.sum(rates[:edge] + rates[edge + 1 :], axis=0)
             # A leaver is at risk for about 1/2 - rate/12 of the interval.
             change = np.minimum(rates[edge], 1) * np.minimum(np.abs(competing - likelihood.competing), 1) / 12

@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from landmarkflow.data.covariates import People
-from landmarkflow.models.base import Horizons, Row, Support, TargetFit, Training
-from landmarkflow.models.categorical import Categorical, fit_categorical
-from landmarkflow.storable import storable
+from landmarkflow.errors import UserError
+from landmarkflow.models.base import Horizons, Row, TargetFit, penalty_words, saved_as
+from landmarkflow.models.categorical import CATEGORICAL, Categorical, effective_weights, fit_categorical
+from landmarkflow.models.forms import PLAIN, TARGET, pairs
+from landmarkflow.models.ridge import UNSHRUNK
+from landmarkflow.models.support import Support
+from landmarkflow.models.training import Training
+from landmarkflow.study.fields import Penalty
 from landmarkflow.study.limits import SMALLEST_GROUP
-from landmarkflow.study.methods import Multinomial
+from landmarkflow.study.methods import DIRECT, FittedMethod
 from landmarkflow.study.targets import Process, derive
 
 
-@storable
+@saved_as("direct", {"target": TARGET, "horizons": PLAIN, "cells": pairs(CATEGORICAL)})
 @dataclass(frozen=True)
 class DirectFit(TargetFit):
     one_curve: ClassVar[bool] = False
@@ -40,28 +46,68 @@ class DirectFit(TargetFit):
     def coefficients(self) -> Iterator[Row]:
         graph = self.basis.graph
         for (origin, horizon), cell in self.cells.items():
-            keys = {"target": self.target, "origin": graph.states[origin], "horizon": horizon}
+            keys = {"target": self.target.name, "origin": graph.states[origin], "horizon": horizon}
             outcomes = derive(graph, self.target, origin).outcomes
             yield from (keys | row for row in cell.coefficients(self.design, outcomes))
 
 
-def fit_direct(method: Multinomial, training: Training, like: DirectFit | None) -> DirectFit:
-    cohort, censoring, horizons = training.cohort, training.censoring, training.horizons
-    assert censoring is not None
-    design, x = cohort.design(method.predictors or "", training.weights)
-    cells = {}
-    for origin in training.origins:
-        process, rows = derive(cohort.graph, training.target, origin), cohort.members[origin]
-        for horizon, weights in zip(horizons, censoring.weights(cohort, process, horizons), strict=True):
-            cells[origin, horizon] = fit_categorical(
-                x[:, rows],
-                design,
-                np.array(process.outcome_of)[cohort.state_at(process, horizon)],
-                len(process.outcomes),
-                training.weights[rows],
-                weights,
-                method.penalty,
-                like.cells.get((origin, horizon)) if like else None,
+class Multinomial(FittedMethod):
+    route = DIRECT
+    weighted = True
+
+    method: Literal["multinomial"]
+    penalty: Penalty = "auto"
+
+    def sentence(self, time_unit: str, window: float) -> str:
+        model = "a censoring-weighted multinomial logistic model for each landmark, origin and horizon"
+        return f"{model}, {penalty_words(self, self.penalty)}"
+
+    def fit(self, training: Training, like: DirectFit | None) -> DirectFit:
+        design, x = training.view.design(self.predictors or "")
+        cells = {}
+        for origin in training.origins:
+            process, rows = derive(training.cohort.graph, training.target, origin), training.cohort.members[origin]
+            for horizon, (labels, weights) in zip(training.horizons, _outcomes(training, process), strict=True):
+                earlier = like.cells.get((origin, horizon)) if like else None
+                cells[origin, horizon] = fit_categorical(
+                    x[:, rows],
+                    design,
+                    labels,
+                    len(process.outcomes),
+                    training.weights[rows],
+                    weights,
+                    self.penalty,
+                    earlier,
+                )
+        basis = training.basis(design.variables, training.censoring.design.variables)
+        return DirectFit(basis, {design.formula: design}, training.target, training.horizons, cells)
+
+    def statsmodels_results(self, training: Training, origin: int) -> Any:
+        """The unshrunk fit at the training's one horizon, in the predictors' own units, with sandwich errors."""
+        from landmarkflow.models.mnlogit import WeightedMNLogit  # statsmodels takes a second to import
+
+        fit = self.model_copy(update={"penalty": UNSHRUNK}).fit(training, None)
+        cell = fit.cells.get((origin, training.horizons[0]))
+        if cell is None or cell.regression is None or cell.regression.reduced or len(cell.seen) < 2:
+            raise UserError(
+                "This cell has no finite unshrunk fit: it has one outcome, or the predictors separate them."
             )
-    basis = training.basis(design.variables, censoring.design.variables)
-    return DirectFit(basis, {design.formula: design}, training.target, horizons, cells)
+        process, members = derive(training.cohort.graph, training.target, origin), training.cohort.members[origin]
+        ((labels, weights),) = _outcomes(training, process)
+        rows, kept = np.flatnonzero(weights * training.weights[members]), cell.regression.kept
+        index = pd.Index(training.cohort.people.ids[members][rows], name="id")
+        x = fit.design.matrix(training.cohort.people.take(members).take(rows))[kept]
+        exog = pd.DataFrame(x.T, index, np.array(fit.design.names)[kept])
+        exog.insert(0, "const", 1.0)
+        endog = pd.DataFrame(labels[rows, None] == cell.seen, index, np.array(process.outcomes)[cell.seen], float)
+        at_zero = cell.regression.linear(np.zeros((len(fit.design.names), 1)))
+        start = np.hstack([at_zero, cell.regression.slopes[kept].T])[1:].ravel()
+        model = WeightedMNLogit(endog, exog, effective_weights(np.ones(len(rows)), weights[rows]))
+        return model.fit(start, disp=False, cov_type="HC0")
+
+
+def _outcomes(training: Training, process: Process) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """At each horizon, the origin's labels and censoring weights."""
+    cohort, horizons = training.cohort, training.horizons
+    for horizon, weights in zip(horizons, training.censoring.weights(cohort, process, horizons), strict=True):
+        yield np.array(process.outcome_of)[cohort.state_at(process, horizon)], weights

@@ -62,9 +62,15 @@ def timeline(graph: StateGraph, paths: Paths, clock: np.ndarray) -> Timeline:
     stays = {state: paths.take(rows) for state, rows in in_state.items()}
     spells = []
     for source, destination in graph.edges:
-        own = stays[source]
+        in_source = stays[source]
         spells.append(
-            Spells(own.subject, own.start, own.stop, own.destination == destination, own.destination != CENSORED)
+            Spells(
+                in_source.subject,
+                in_source.start,
+                in_source.stop,
+                in_source.destination == destination,
+                in_source.destination != CENSORED,
+            )
         )
     return Timeline(spells, [in_state[source] for source, _ in graph.edges], clock)
 

@@ -2,22 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.models.base import Horizons, MatrixRow, Row, Support, TargetFit, Training
-from landmarkflow.models.categorical import Categorical, fit_categorical
-from landmarkflow.storable import storable
-from landmarkflow.study.limits import SMALLEST_GROUP
-from landmarkflow.study.methods import IntervalSteps
+from landmarkflow.errors import first_few
+from landmarkflow.models.base import Horizons, MatrixRow, Row, TargetFit, penalty_words, saved_as
+from landmarkflow.models.categorical import CATEGORICAL, Categorical, fit_categorical
+from landmarkflow.models.forms import TARGET, pairs, plain
+from landmarkflow.models.support import Support
+from landmarkflow.models.training import Training
+from landmarkflow.study.fields import Penalty, Positive
+from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import INTERVAL_STEPS, SMALLEST_GROUP
+from landmarkflow.study.methods import TRANSITION, FittedMethod
 from landmarkflow.study.targets import Process, derive
 
 Steps = dict[tuple[int, int], Categorical]  # by step (always 0 if homogeneous) and the state at its start
 
 
-@storable
+@saved_as(
+    "intervals",
+    plain("step", "homogeneous") | {"target": TARGET, "pooled_with": pairs(), "steps": pairs(pairs(CATEGORICAL))},
+)
 @dataclass(frozen=True)
 class IntervalsFit(TargetFit):
     step: float
@@ -68,9 +76,10 @@ class IntervalsFit(TargetFit):
                 if row is None:
                     support += Support(cautions=(f"in some step nobody is followed from {names[state]}",))
                     continue
-                own = row.support(names, process.graph.destinations(state))
-                unseen = (f"in some step a move from {names[state]} is never seen",) * bool(own.cautions)
-                support += Support(own.obstacles, unseen, own.events_per_parameter)
+                in_step = row.support(names, process.graph.destinations(state))
+                if in_step.cautions:
+                    in_step = replace(in_step, cautions=(f"in some step a move from {names[state]} is never seen",))
+                support += in_step
         return support
 
     def _without_few(self) -> Self:
@@ -91,8 +100,8 @@ class IntervalsFit(TargetFit):
             names = derive(graph, self.target, origin).graph.states
             for (step, state), row in steps.items():
                 end = np.nan if self.homogeneous else (step + 1) * self.step
-                keys = {"target": self.target, "origin": names[state], "horizon": end}
-                yield from (keys | found for found in row.coefficients(self.design, names))
+                keys = {"target": self.target.name, "origin": names[state], "horizon": end}
+                yield from (keys | slope for slope in row.coefficients(self.design, names))
 
     def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
         x, identity = self.design.matrix(people), np.eye(len(process.graph.states))
@@ -107,10 +116,37 @@ def _steps_within(window: float, step: float) -> int:
     return int(window / step * (1 + 1e-9))
 
 
-def fit_intervals(method: IntervalSteps, training: Training, like: IntervalsFit | None) -> IntervalsFit:
+class IntervalSteps(FittedMethod):
+    route = TRANSITION
+    per_horizon = False
+    weighted = True
+
+    method: Literal["intervals"]
+    step: Positive
+    homogeneous: bool = False
+    penalty: Penalty = "auto"
+
+    def check(self, graph: StateGraph, horizons: list[float], window: float) -> tuple[str, ...]:
+        if window / self.step > INTERVAL_STEPS:
+            return f"the window holds more than the limit of {INTERVAL_STEPS:,} steps.", "step"
+        if off := [f"{h:g}" for h in horizons if abs(h - self.step * round(h / self.step)) > 1e-9 * h]:
+            return f"horizons must be multiples of the step, and {first_few(off)} are not.", "step"
+        return ()
+
+    def sentence(self, time_unit: str, window: float) -> str:
+        shared = "one set of matrices for all steps" if self.homogeneous else "separate matrices for each step"
+        return (
+            f"a product of transition matrices over steps of {self.step:g} {time_unit}, from censoring-weighted "
+            f"multinomial models with {shared}, {penalty_words(self, self.penalty)}"
+        )
+
+    def fit(self, training: Training, like: IntervalsFit | None) -> IntervalsFit:
+        return _fit_steps(self, training, like)
+
+
+def _fit_steps(method: IntervalSteps, training: Training, like: IntervalsFit | None) -> IntervalsFit:
     cohort, censoring = training.cohort, training.censoring
-    assert censoring is not None
-    design, x = cohort.design(method.predictors or "", training.weights)
+    design, x = training.view.design(method.predictors or "")
     times = (method.step * np.arange(_steps_within(cohort.window, method.step) + 1)).tolist()
     processes = [derive(cohort.graph, training.target, origin) for origin in training.origins]
     pooled_with = {p.origin: next(q.origin for q in processes if q.graph == p.graph) for p in processes}

@@ -25,8 +25,8 @@ def risk_tiers(risk: np.ndarray) -> np.ndarray:
     The order of jumps matters only between two edges, so one high risk alone needs no finer steps.
     """
     largest, second = np.zeros((2, risk.shape[1]))
-    for own in risk:
-        largest, second = np.maximum(largest, own), np.maximum(second, np.minimum(largest, own))
+    for by_person in risk:
+        largest, second = np.maximum(largest, by_person), np.maximum(second, np.minimum(largest, by_person))
     return np.ceil(np.log2(np.clip(largest * second, 1, 1e12)) / 2).astype(int)
 
 
@@ -45,8 +45,8 @@ class Merger:
         step, change = self.schedule.step, self.size.copy()
         if len(step) > len(self.hazard):
             for edge in range(len(self.edges)):
-                own = np.flatnonzero(self.schedule.edge == edge)
-                change[own[1:]] -= self.size[own[:-1]] * (np.diff(step[own]) == 1)
+                of_edge = np.flatnonzero(self.schedule.edge == edge)
+                change[of_edge[1:]] -= self.size[of_edge[:-1]] * (np.diff(step[of_edge]) == 1)
         return np.square(np.bincount(step, np.square(change))) / (self.hazard + 1e-300)
 
     @cached_property

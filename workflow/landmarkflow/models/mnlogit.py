@@ -1,4 +1,4 @@
-"""statsmodels' MNLogit with weights, a ridge penalty, a safe softmax and a fast Hessian."""
+"""statsmodels' MNLogit with weights, a safe softmax and a fast Hessian."""
 
 from functools import lru_cache
 from typing import Any
@@ -10,10 +10,10 @@ _CHUNK_VALUES = 100_000  # keeps the Hessian's working arrays in the processor's
 
 
 class WeightedMNLogit(MNLogit):
-    """With unit weights and no penalty this equals `MNLogit`. The first column of `exog` is the intercept.
+    """With unit weights this equals `MNLogit`. The first column of `exog` is the intercept.
 
-    The penalty is strength/2 times the squared distance of every outcome's slopes from their mean over
-    outcomes, so it does not matter which outcome is the baseline.
+    `ridge` is the quadratic form of the squared distance of every outcome's slopes from their mean over
+    outcomes, for which it does not matter which outcome is the baseline.
     """
 
     def __init__(
@@ -21,14 +21,14 @@ class WeightedMNLogit(MNLogit):
         endog: np.ndarray,
         exog: np.ndarray,
         weights: np.ndarray | None = None,
-        strength: float = 0.0,
         labelled: bool = True,
         **kwargs: Any,
     ) -> None:
         # MNLogit's own constructor only adds labels for summaries, which takes longer than a small fit.
         (MNLogit if labelled else MultinomialModel).__init__(self, endog, exog, **kwargs)
         self.weights = np.ones(len(self.exog)) if weights is None else weights
-        self.strength = strength
+        self._init_keys.append("weights")  # so that the null model of a summary has them too
+        self._latest: tuple[bytes, tuple[float, np.ndarray, np.ndarray]] | None = None
         self.ridge = _symmetric_ridge(self.J, self.K)
         self._columns = np.ascontiguousarray(self.exog.T)
         self._observed = (self.wendog.T[1:] * self.weights) @ self.exog
@@ -37,7 +37,12 @@ class WeightedMNLogit(MNLogit):
         return _softmax(X.T)[0].T
 
     def derivatives(self, params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The weighted log-likelihood, gradient and information in one pass, without the penalty."""
+        """The weighted log-likelihood, gradient and information. statsmodels asks for them one by one."""
+        if self._latest is None or self._latest[0] != params.tobytes():
+            self._latest = params.tobytes(), self._in_one_pass(params)
+        return self._latest[1]
+
+    def _in_one_pass(self, params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         others, width = self.J - 1, self.K
         coefficients = params.reshape(others, width)
         value = float((coefficients * self._observed).sum())
@@ -69,18 +74,16 @@ class WeightedMNLogit(MNLogit):
         return [slice(start, start + size) for start in range(0, len(self.weights), size)]
 
     def loglike(self, params: np.ndarray) -> float:
-        flat = params.ravel(order="F")
-        return self.derivatives(flat)[0] - self.strength * flat @ self.ridge @ flat / 2
+        return self.derivatives(params.ravel(order="F"))[0]
 
     def score(self, params: np.ndarray) -> np.ndarray:
-        flat = params.ravel(order="F")
-        return self.derivatives(flat)[1] - self.strength * self.ridge @ flat
+        return self.derivatives(params.ravel(order="F"))[1]
 
     def loglike_and_score(self, params: np.ndarray) -> tuple[float, np.ndarray]:
         return self.loglike(params), self.score(params)
 
     def hessian(self, params: np.ndarray) -> np.ndarray:
-        return -self.derivatives(params.ravel(order="F"))[2] - self.strength * self.ridge
+        return -self.derivatives(params.ravel(order="F"))[2]
 
     def loglikeobs(self, params: np.ndarray) -> np.ndarray:
         return self.weights[:, None] * super().loglikeobs(params)

@@ -30,7 +30,7 @@ class Schedule:
         cls, ticks: Sequence[np.ndarray], times: Sequence[np.ndarray], sizes: Sequence[np.ndarray], once: bool
     ) -> "Schedule":
         """From each edge's own jumps."""
-        edge = np.repeat(np.arange(len(ticks)), [len(own) for own in ticks])
+        edge = np.repeat(np.arange(len(ticks)), [len(of_edge) for of_edge in ticks])
         return cls.sorted(np.concatenate(ticks), edge, np.concatenate(sizes), np.concatenate(times), once)
 
     @classmethod

@@ -2,24 +2,26 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.models.base import Groups, Horizons, Support, TargetFit, Training, curve_grid
-from landmarkflow.models.cox import inclusive, schedule_of
+from landmarkflow.models.base import Groups, Horizons, TargetFit, curve_grid, saved_as
 from landmarkflow.models.cox_regression import baseline_given
+from landmarkflow.models.edge_fits import inclusive, schedule_of
+from landmarkflow.models.forms import PLAIN, TARGET, pairs
 from landmarkflow.models.hazards import Hazard, timeline
 from landmarkflow.models.propagation import propagate
 from landmarkflow.models.risk_sets import RiskSets
-from landmarkflow.storable import storable
+from landmarkflow.models.support import Support, never_seen
+from landmarkflow.models.training import Training
 from landmarkflow.study.limits import SMALLEST_GROUP
-from landmarkflow.study.methods import AalenJohansen
+from landmarkflow.study.methods import REFERENCE, FittedMethod
 from landmarkflow.study.targets import Process, derive
 
 
-@storable
+@saved_as("reference", {"target": TARGET, "horizons": PLAIN, "curves": pairs()})
 @dataclass(frozen=True)
 class ReferenceFit(TargetFit):
     horizons: tuple[float, ...]
@@ -37,15 +39,30 @@ class ReferenceFit(TargetFit):
         return traces | {p: self._at(people, p, horizons) for p, people in groups.items() if p.origin in self.curves}
 
     def _without_few(self) -> Self:
-        return replace(self, curves={o: own for o, own in self.curves.items() if self.informants(o) >= SMALLEST_GROUP})
+        return replace(
+            self, curves={o: curve for o, curve in self.curves.items() if self.informants(o) >= SMALLEST_GROUP}
+        )
 
     def _support(self, process: Process, horizon: float) -> Support:
         probability = self.curves[process.origin][0, self.horizons.index(horizon)]
         unseen = [process.outcomes[outcome] for outcome in process.possible_outcomes if not probability[outcome]]
-        return Support(cautions=(f"never seen, so given 0: {', '.join(unseen)}",) * bool(unseen))
+        return never_seen(unseen)
 
 
-def fit_reference(method: AalenJohansen, training: Training, like: ReferenceFit | None) -> ReferenceFit:
+class AalenJohansen(FittedMethod):
+    route = REFERENCE
+    continuous = True
+
+    method: Literal["aalen_johansen"]
+
+    def sentence(self, time_unit: str, window: float) -> str:
+        return "the landmark Aalen-Johansen estimator within each origin"
+
+    def fit(self, training: Training, like: ReferenceFit | None) -> ReferenceFit:
+        return _fit_curves(training)
+
+
+def _fit_curves(training: Training) -> ReferenceFit:
     cohort, basis = training.cohort, training.basis((), ())
     horizons = curve_grid(cohort.window, training.horizons)
     curves = {}

@@ -96,12 +96,12 @@ def _after_entry(rates: np.ndarray, edges: list[tuple[int, int]], process: Proce
     after = np.zeros((len(states), cells, len(process.outcomes), people))
     onward = []  # (from, to, the chance of that move in each cell)
     for position, state in enumerate(states):
-        own = [index for index, (source, _) in enumerate(edges) if source == state]
-        capped = rates[own]
+        leaving = [index for index, (source, _) in enumerate(edges) if source == state]
+        capped = rates[leaving]
         capped[:, 0] *= np.minimum(1, _LARGEST_INSTANT_HAZARD / (capped[:, 0].sum(0) + 1e-300))
         staying, exits = _leave(capped)
         after[position, :, process.outcome_of[state]] = staying
-        for index, mass in zip(own, exits, strict=True):
+        for index, mass in zip(leaving, exits, strict=True):
             if (destination := edges[index][1]) in states:
                 onward.append((position, states.index(destination), mass))
             else:

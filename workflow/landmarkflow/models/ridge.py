@@ -63,8 +63,8 @@ def estimate(
     like: Regression | None = None,
 ) -> Estimate | None:
     """`maximise` for any penalty. The penalised `params` are standardised slopes, one equation after another."""
-    if found := maximise(derivatives, start, ridge, "none" if penalty == UNSHRUNK else penalty, like):
-        return Estimate(*found)
+    if optimum := maximise(derivatives, start, ridge, "none" if penalty == UNSHRUNK else penalty, like):
+        return Estimate(*optimum)
     if penalty != UNSHRUNK:
         return None
     # The log-F(1, 1) penalty of Greenland and Mansournia (2015): b/2 - log(1 + exp(b)) for each log ratio b.
@@ -83,11 +83,11 @@ def estimate(
         return (ratios / 2 - log_total).sum(), (0.5 - chance) @ to_ratios, information
 
     def penalised(params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        own, added = derivatives(params), prior(params)
-        return own[0] + added[0], own[1] + added[1], own[2] + added[2]
+        plain, added = derivatives(params), prior(params)
+        return plain[0] + added[0], plain[1] + added[1], plain[2] + added[2]
 
-    found = maximise(penalised, start, ridge, _NO_INFORMATION)
-    return Estimate(found[0], 0.0, True, prior(found[0])[2]) if found else None
+    optimum = maximise(penalised, start, ridge, _NO_INFORMATION)
+    return Estimate(optimum[0], 0.0, True, prior(optimum[0])[2]) if optimum else None
 
 
 def maximise(

@@ -15,7 +15,7 @@ class RunningSums:
         parts = [values]
         if len(values) and values.max() > _BAND * values.min():
             band = np.log(np.maximum(values, 1e-300)) // np.log(_BAND)
-            parts = [values * (band == own) for own in np.unique(band)]
+            parts = [values * (band == level) for level in np.unique(band)]
         self._sums = [np.concatenate([[0.0], np.cumsum(part)]) for part in parts]
 
     def between(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:

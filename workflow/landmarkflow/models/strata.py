@@ -57,14 +57,16 @@ class _Search:
         sampled = cohort.keys % np.uint64(2**32) < 2**32 * min(_SAMPLE / len(cohort), 1)
         self.sample, self.states, self.ticks = np.flatnonzero(sampled), len(cohort.graph.states), len(cohort.clock) + 1
         self.values = design.values(cohort.people.take(self.sample))
-        self.cuts = {text: _cuts(own) for text, own in self.values.items() if text not in design.levels}
+        self.cuts = {text: _cuts(column) for text, column in self.values.items() if text not in design.levels}
         self.bins = {
-            text: np.searchsorted(self.cuts[text], own) if text in self.cuts else np.nan_to_num(own + 1).astype(int)
-            for text, own in self.values.items()
+            text: np.searchsorted(self.cuts[text], column)
+            if text in self.cuts
+            else np.nan_to_num(column + 1).astype(int)
+            for text, column in self.values.items()
         }
         self.categories = {
-            text: np.unique(own[~np.isnan(own)]).tolist()
-            for text, own in self.values.items()
+            text: np.unique(column[~np.isnan(column)]).tolist()
+            for text, column in self.values.items()
             if text not in self.cuts or len(self.cuts[text]) <= _FEW_VALUES
         }
         paths = cohort.paths.take(sampled[cohort.paths.subject])
@@ -99,14 +101,14 @@ class _Search:
         subject, stop, lost = self.subject[last], self.stop[last], self.lost[last]
         before, through = np.searchsorted(stop, stop), np.searchsorted(stop, stop, "right")
         hazard = np.append(0, np.cumsum(lost / (len(stop) - before)))
-        groups = sum(len(own) for own in self.categories.values())
+        groups = sum(len(kinds) for kinds in self.categories.values())
         for text, categories in self.categories.items():
             values = self.values[text][subject]
             for value in categories:
-                own = np.flatnonzero(values == value)
-                if len(own) >= SMALLEST_GROUP and lost[own[-1]]:
-                    leavers = own[lost[own]][::-1]
-                    gathered = hazard[through[own[-1]]] - hazard[before[leavers]]
+                alike = np.flatnonzero(values == value)
+                if len(alike) >= SMALLEST_GROUP and lost[alike[-1]]:
+                    leavers = alike[lost[alike]][::-1]
+                    gathered = hazard[through[alike[-1]]] - hazard[before[leavers]]
                     if (np.arange(len(leavers)) * np.log(-np.expm1(-gathered))).min() < np.log(_FALSE_SPLIT / groups):
                         yield text, value
 
@@ -115,8 +117,8 @@ class _Search:
         stacked = np.vstack([weights[rows], *counts])
         best, best_margin = None, 0.0
         for text, bins in self.bins.items() if counts.size else ():
-            own = bins[rows]
-            by_bin = np.array([np.bincount(own, row) for row in stacked])
+            binned = bins[rows]
+            by_bin = np.array([np.bincount(binned, row) for row in stacked])
             used = np.flatnonzero(by_bin[0])
             by_bin = by_bin[:, used]
             if len(used) < 2:
@@ -168,8 +170,8 @@ def _margins(sides: np.ndarray, totals: np.ndarray, surprise: np.ndarray | float
     both = np.array([sides, totals[:, None] - sides])
     counts = np.maximum(both[:, 1:], 0).reshape(2, 2, -1, sides.shape[1])
     margins = []
-    for own in (counts, counts.sum(2, keepdims=True)):
-        observed, expected, pieces = own[:, 0], own[:, 1], own.shape[2]
+    for table in (counts, counts.sum(2, keepdims=True)):
+        observed, expected, pieces = table[:, 0], table[:, 1], table.shape[2]
         deviance = 2 * (observed * np.log((observed + 1e-9) / (expected + 1e-9))).sum((0, 1))
         margins.append(deviance - pieces - 2 * np.sqrt(pieces * surprise) - 2 * surprise)
     return np.where(both[:, 0].min(0) >= _SMALLEST_LEAF, np.maximum(*margins), 0)
@@ -187,12 +189,12 @@ def grow_tree(cohort: Cohort, design: Design, weights: np.ndarray) -> tuple[Spli
             break
         leaf = leaves(tree, search.values, len(weights))
         counts = search.counts(leaf, weights)
-        found = (search.best(own, np.flatnonzero(leaf == own), counts, weights) for own in growing)
-        splits = [split for split in found if split]
+        candidates = (search.best(node, np.flatnonzero(leaf == node), counts, weights) for node in growing)
+        splits = [split for split in candidates if split]
         growing = [*(split.leaf for split in splits), *range(len(tree) + 1, len(tree) + len(splits) + 1)]
         tree += tuple(splits)
     for text, value in search.closures(weights):
         leaf, chosen = leaves(tree, search.values, len(weights)), search.values[text] == value
         mixed = np.intersect1d(leaf[chosen & (weights > 0)], leaf[~chosen & (weights > 0)])
-        tree += tuple(Split(own, text, levels=(value,)) for own in mixed.tolist())
+        tree += tuple(Split(node, text, levels=(value,)) for node in mixed.tolist())
     return tree

@@ -1,7 +1,7 @@
 """Result tables as files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from landmarkflow.models.saved import Block
+from landmarkflow.models.new_people import Block
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 PREDICTION_SCHEMA = pa.schema(
@@ -53,6 +53,11 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         pyarrow.csv.write_csv(pa.table(columns), file)
 
 
+def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+
+
 def read_csv(path: Path) -> pd.DataFrame:
     """The reverse of `write_csv`. Names stay text even where they look like numbers or missing values."""
     table = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, "str"), keep_default_na=False, na_values=[""])
@@ -75,7 +80,7 @@ def prediction_rows(block: Block, evaluation: str, for_spreadsheet: bool = False
     columns = {
         "model": text(zeros, [block.model]),
         "evaluation": text(zeros, [evaluation]),
-        "target": text(zeros, [process.target]),
+        "target": text(zeros, [process.target.name]),
         "landmark": np.full(size, float(block.landmark)),
         "origin": text(zeros, [process.graph.states[process.origin]]),
         "id": text(person, block.ids),

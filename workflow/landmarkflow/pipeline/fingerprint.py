@@ -2,11 +2,14 @@
 
 import hashlib
 import platform
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
+from typing import Any
 
 from landmarkflow.errors import UserError, suggestion
+from landmarkflow.study.schema import Analysis
 from landmarkflow.study.sources import PACKAGED, missing_extra
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -60,6 +63,26 @@ def version(distribution: str) -> str | None:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
         return None
+
+
+def software(code: Mapping[str, str], draws: bool) -> dict[str, Any]:
+    """What a job runs on."""
+    return {"code": dict(code) if draws else {"analysis": code["analysis"]}, "libraries": library_versions()}
+
+
+def provenance(declared: Analysis, data: Mapping[str, str], code: Mapping[str, str]) -> dict[str, Any]:
+    """All that could make two runs differ. There is no date, so equal runs have equal records."""
+    resolved: dict[str, Any] = declared.model_dump(mode="json") | {"window": declared.fit_window}
+    resolved["censoring"] = {"predictors": declared.censoring_formula}
+    for name in set(declared.models) & set(declared.fitted_models):
+        resolved["models"][name] = declared.fitted_models[name].model_dump(mode="json")
+    return {
+        "study": resolved,
+        "data": {path: f"sha256:{digest}" for path, digest in data.items()},
+        "code": dict(code),
+        "versions": {name: version(name) for name in ("landmarkflow", "snakemake")} | library_versions(),
+        "platform": f"{platform.system()} {platform.machine()}",
+    }
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from os import PathLike, fspath
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,13 @@ import pyarrow.csv
 from landmarkflow.data.table import Table
 from landmarkflow.errors import UserError
 from landmarkflow.evaluation.predictions import EXTERNAL
+from landmarkflow.models.new_people import predict_table
 from landmarkflow.models.saved import SavedModel
+from landmarkflow.models.saved_file import load_model
 from landmarkflow.pipeline.export import NEW_PREDICTION_SCHEMA, prediction_rows, write_parquet
+from landmarkflow.pipeline.files import read_json, replacing
+from landmarkflow.pipeline.fingerprint import file_digest
+from landmarkflow.pipeline.publication import Publication
 from landmarkflow.study.loading import validate
 from landmarkflow.study.sources import TableSource
 
@@ -24,26 +30,55 @@ _MARKS = {
 }
 
 
+def published_model(results: Path) -> SavedModel:
+    """From a results folder, or from the file itself."""
+    if not results.is_dir():
+        return load_model(results)
+    Publication.settled(results)
+    return load_model(results / "model.npz")
+
+
+def refuse_to_replace(output: Path, results: Path) -> None:
+    """A study's own files: its data, wherever they now are, and anything among anyone's results."""
+    output, folder = output.resolve(), results if results.is_dir() else results.parent
+    for parent in output.parents:
+        if Publication(parent).files and output.is_relative_to(parent / "tables"):
+            raise UserError(f"{output} is among a study's result tables. Choose another place for the output.")
+    if output.is_file():
+        paths = [Path(path).resolve() for path in Publication(folder).run.get("data", ())]
+        digests = read_json(folder / "provenance.json", {}).get("data", {}).values()
+        if output in paths or f"sha256:{file_digest(output)}" in digests:
+            raise UserError(f"{output} holds the study's data. Choose another name for the output.")
+
+
 class NewPredictions:
     """Rows in blocks, so that a million people need little memory. Counts what a user should be told."""
 
-    def __init__(self, results: Path, people: Path | pd.DataFrame, options: dict[str, object]) -> None:
-        self.model = SavedModel.load(results / "model.npz" if results.is_dir() else results)
+    def __init__(
+        self, model: SavedModel, people: str | PathLike[str] | pd.DataFrame, options: dict[str, object]
+    ) -> None:
+        self.model = model
         frame = people if isinstance(people, pd.DataFrame) else None
-        source = validate(TableSource, options | {"path": "the data frame" if frame is not None else str(people)})
+        source = validate(TableSource, options | {"path": "the data frame" if frame is not None else fspath(people)})
         self.table = Table.read(source, ["landmark", "state"], frame)
         self.written = self.left_out = 0
         self.marked: Counter[str] = Counter()  # input rows, by the column that marks them
 
     def rows(self, for_spreadsheet: bool = False) -> Iterator[pa.Table]:
-        for block in self.model.predict(self.table):
+        for block in predict_table(self.model, self.table):
             rows = prediction_rows(block, EXTERNAL, for_spreadsheet)
             self.written += len(rows)
             self.left_out += block.probability.size - len(rows)
             if (block.model, block.process.target) == (self.model.models[0], self.model.targets[0]):
-                self.marked.update({name: int(np.count_nonzero(own != "")) for name, own in block.marks.items()})
+                self.marked.update({name: int(np.count_nonzero(marks != "")) for name, marks in block.marks.items()})
                 self.marked["extrapolated"] += int(block.extrapolated.any(0).sum())
             yield rows
+
+    def frame(self) -> pd.DataFrame:
+        table = pa.concat_tables(self.rows())
+        text = pa.large_string()
+        plain = [field.with_type(text) if pa.types.is_dictionary(field.type) else field for field in table.schema]
+        return table.cast(pa.schema(plain)).to_pandas()
 
     def write(self, output: Path) -> str:
         """By rename, so that a mistake in a late row leaves no partial file."""
@@ -51,18 +86,13 @@ class NewPredictions:
             raise UserError(f"{output} is the input. Choose another name for the output.")
         if output.suffix.lower() not in (".csv", ".parquet"):
             raise UserError(f"{output}: the output's name must end in .csv or .parquet.")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        partial = output.with_name(f".{output.name}.partial")
-        try:
+        with replacing(output) as partial:
             if output.suffix.lower() == ".parquet":
                 write_parquet(self.rows(), NEW_PREDICTION_SCHEMA, partial)
             else:
                 with partial.open("wb") as file, pyarrow.csv.CSVWriter(file, NEW_PREDICTION_SCHEMA) as writer:
                     for rows in self.rows(for_spreadsheet=True):
                         writer.write_table(rows)
-            partial.replace(output)
-        finally:
-            partial.unlink(missing_ok=True)
         lines = [f"Wrote {self.written:,} rows to {output}."]
         if self.left_out:
             lines.append(

@@ -1,32 +1,29 @@
-"""One run of a study or a simulation, from its plan to its published results."""
+"""One run of a study or a simulation through the cache, from its plan to its published results."""
 
-import atexit
-import json
 import shutil
-import sys
-import threading
-import time
-from collections import Counter
-from functools import partial
+import uuid
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from landmarkflow.errors import UserError
-from landmarkflow.pipeline.cache import Cache, Job, read_json, write_json
+from landmarkflow.pipeline.cache import Cache, address
 from landmarkflow.pipeline.data_files import DataFiles
-from landmarkflow.pipeline.plan import Plan, reason, thaw
-from landmarkflow.pipeline.publication import Publication
-from landmarkflow.pipeline.simulation_plan import plan_simulation
-from landmarkflow.pipeline.study_plan import plan_study
-from landmarkflow.pipeline.workers import Workers
+from landmarkflow.pipeline.execution import Task
+from landmarkflow.pipeline.files import read_json, write_json
+from landmarkflow.pipeline.fingerprint import code_digests, provenance, software
+from landmarkflow.pipeline.jobs import Job, Plan, digest_of
+from landmarkflow.pipeline.publication import DamagedError, Publication
+from landmarkflow.pipeline.simulating import plan_simulation
+from landmarkflow.pipeline.study_plan import StudyPlanner
 from landmarkflow.simulation.scenario import Simulation
 from landmarkflow.study.loading import load
 from landmarkflow.study.schema import Study
 
-_FOLDER_FILES = {"tables/": (".csv",), "figures/": (".svg", ".pdf")}
-_FITTING_STAGES = ("fit", "bootstrap", "nested", "simulate")
+FROZEN = "plan.json"  # in the cache: what the last run began with
 
 
 def default_results(file: Path) -> Path:
@@ -45,130 +42,131 @@ def take_lock(cache: Cache) -> FileLock:
     return lock
 
 
+def last_jobs(cache: Cache) -> dict[str, Any]:
+    """The last run's, by label. Another version's cache may hold anything."""
+    frozen = read_json(cache.root / FROZEN, {})
+    return frozen.get("jobs", {}) if isinstance(frozen, dict) else {}
+
+
 def clean(results: Path) -> str:
     """Drop the cache entries that neither the published results nor the last run need."""
     cache = Cache(results)
-    if not (cache.root / "plan.json").exists():
+    if not (cache.root / FROZEN).exists():
         raise UserError(f"{results} holds no run of landmarkflow. Name a results folder or a study file.")
     with take_lock(cache):
-        kept = {job.address for job in thaw(read_json(cache.root / "plan.json", [])).values()}
-        count, freed = cache.clean(kept | set(read_json(cache.root / "last-run.json", {}).get("addresses", ())))
-        for folder in ("partial", "failures", "logs"):
+        kept = {job["entry"] for job in last_jobs(cache).values()}
+        count, freed = cache.clean(kept | set(read_json(cache.root / "published.json", ())))
+        for folder in ("partial", "logs"):
             shutil.rmtree(cache.root / folder, ignore_errors=True)
     return f"Removed {count} unused cache entries ({freed / 1e6:.1f} MB)."
 
 
+def settings_of(job: Job) -> dict[str, str]:
+    return {name: digest_of(value)[:8] for name, value in job.described(lambda output: None).items()}
+
+
 class Session:
-    def __init__(self, file: Path, results: Path | None, simulation: bool = False) -> None:
-        self.file, self.simulation = file.absolute(), simulation
-        self.results = (results or default_results(file)).absolute()
-        self.cache = Cache(self.results)
-        self.plan = Plan()
-        self.workers = Workers()
-        atexit.register(self.workers.close)
+    """Making one reads the study and its files, and writes nothing. `begin` comes before any job."""
+
+    def __init__(self, results: Path, declared: Study | Simulation, origin: dict[str, Any]) -> None:
+        self.results, self.declared, self.origin = results.absolute(), declared, origin
+        self.cache, self.file = Cache(self.results), Path(origin["file"])
+        self.files = DataFiles(self.file.parent, origin["digests"])
         self.lock: FileLock | None = None
-        self.failure: dict[str, Any] | None = None  # the status and message of the first
-        self.missing: dict[str, Job] = {}
-        self.done: set[str] = set()
-        self.absent: set[str] = set()  # the keys of all jobs found to need computing
-        self.seconds: dict[str, float] = {}  # of the jobs finished in this process, by key
-        self._began, self._printing = time.monotonic(), threading.Lock()
-
-    def open(self, dry: bool) -> None:
-        """Plan the run. Unless it is dry, the older results stop being current here, even if that fails."""
-        try:
-            if not dry and (self.file.exists() or self.results.exists()):
-                self.lock = take_lock(self.cache)
-                for message in Publication(self.results).withdraw():
-                    print(message)
-                for folder in ("partial", "failures"):
-                    shutil.rmtree(self.cache.root / folder, ignore_errors=True)
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.results}: {error.strerror}.") from None
-        self.earlier = {job.label: job for job in thaw(read_json(self.cache.root / "plan.json", [])).values()}
-        if self.simulation:
-            self._make_plan = partial(plan_simulation, load(self.file, Simulation))
+        self.failure: dict[str, Any] | None = None  # the status and message, should even its log not be written
+        plan = Plan(partial(software, origin["code"]))
+        recorded = provenance(declared, origin["digests"], origin["code"])
+        if isinstance(declared, Simulation):
+            self.plan = plan_simulation(declared, plan, recorded)
         else:
-            study = load(self.file, Study)
-            self._make_plan = partial(plan_study, study, DataFiles(study, self.file), self.cache)
-        self.replan()
-        if not dry:
-            names = [name for name in self.plan.published if name not in _FOLDER_FILES]
-            Publication(self.results).refuse_strangers([*names, "provenance.json"])
+            self.plan = StudyPlanner(declared, self.files, plan).everything(recorded)
+        self.digest = digest_of([[name, output.job.digest] for name, output in self.plan.published.items()])
 
-    def replan(self) -> None:
-        self.plan = plan = self._make_plan()
-        self.missing = {key: job for key, job in plan.jobs.items() if not self.cache.has(job)}
-        self.undecided = [key for key, job in self.missing.items() if job.stage == "select"]
-        if self.lock:
-            for key in self.missing.keys() - self.absent:  # a damaged entry would look finished to Snakemake
-                shutil.rmtree(self.cache.root / plan.jobs[key].address, ignore_errors=True)
-            self.absent |= self.missing.keys()
-            write_json(plan.freeze(), self.cache.root / "plan.json")  # what cluster jobs read
+    @classmethod
+    def open(cls, file: Path, results: Path | None, simulation: bool = False) -> "Session":
+        declared = load(file.absolute(), Simulation) if simulation else load(file.absolute(), Study)
+        digests = DataFiles.digested(declared, file.absolute().parent).digests if isinstance(declared, Study) else {}
+        origin = {"file": str(file.absolute()), "digests": digests, "code": code_digests(), "run": uuid.uuid4().hex}
+        session = cls(results or default_results(file), declared, origin | {"chosen_folder": results is not None})
+        session._refuse_others(Publication(session.results))
+        return session
 
-    def explain(self) -> str:
-        lines = [f"Would compute {len(self.missing)} steps and reuse {len(self.plan.jobs) - len(self.missing)}."]
-        lines += [
-            f"  {job.label}: {reason(job, self.earlier.get(job.label), self.plan.jobs)}"
-            for job in self.missing.values()
-        ]
-        if self.undecided and self.earlier:
-            lines.append("Where a cohort turns out to hold the same people as before, its fits will be reused.")
-        return "\n".join(lines)
+    @classmethod
+    def resume(cls, results: Path) -> "Session":
+        """In a job's own process, which takes the study as it was when the run began."""
+        frozen = read_json(Cache(results).root / FROZEN, {})
+        kind = Simulation if "scenarios" in frozen["declared"] else Study
+        return cls(results, kind.model_validate(frozen["declared"]), frozen["origin"])
 
-    def run(self, job: Job) -> None:
-        began = time.monotonic()
-        self.workers.run(self.results, job)
-        with self._printing:
-            self.seconds[job.key] = time.monotonic() - began
-            # Its inputs are done too, though a cluster may have computed them.
-            self.done |= {job.key, *(address.partition("/")[2] for address in job.inputs.values())} & self.absent
-            if self.lock:
-                self._show(job)
+    @property
+    def published_names(self) -> list[str]:
+        """Files, and folders with a closing slash."""
+        names = [f"tables/{name}.csv" for name in self.plan.table_names]
+        names += [name.partition("part-")[0] for name in self.plan.published if name != "tables/"]
+        return list(dict.fromkeys(names))
 
-    def _show(self, job: Job) -> None:
-        done = len(self.done)
-        total = len({*self.done, *self.missing})
-        if sys.stdout.isatty():
-            bar = "#" * (20 * done // total)
-            print(
-                f"\r\033[K[{bar:<20}] {done}/{total} {job.label}"[: shutil.get_terminal_size().columns + 3],
-                end="",
-                flush=True,
+    def _refuse_others(self, publication: Publication) -> None:
+        publication.refuse_strangers(name for name in self.published_names if not name.endswith("/"))
+        if (other := publication.other_study(self.file)) and not self.origin["chosen_folder"]:
+            raise UserError(
+                f"{self.results} holds the results of another study, {other}. Choose a folder with --results, or "
+                "with `--config results=`; naming this one replaces them."
             )
-        elif job.stage in ("ingest", "score", "report", *_FITTING_STAGES):
-            print(f"[{done}/{total}] {job.label}", flush=True)
+
+    @cached_property
+    def is_current(self) -> bool:
+        """Whether the folder holds this plan's results, and the cache what they were copied from."""
+        cached = all(self.cache.has(address(output.job)) for output in self.plan.published.values())
+        return cached and Publication(self.results).is_of(self.digest)
+
+    def needed(self, is_there: Callable[[str], bool] | None = None) -> list[Job]:
+        """The jobs that the results are waiting for, in the plan's order."""
+        wanted, missing = {output.job for output in self.plan.published.values()}, []
+        for job in reversed(self.plan.jobs.values()):
+            if job in wanted and not (is_there or self.cache.has)(address(job)):
+                missing.append(job)
+                wanted.update(output.job for output in job.inputs)
+        return missing[::-1]
+
+    def begin(self) -> list[Job]:
+        """Takes the folder, and drops whatever is damaged among what will be read. Gives the jobs needed."""
+        self.lock = take_lock(self.cache)
+        vars(self).pop("is_current", None)  # another run may have finished meanwhile
+        self._refuse_others(publication := Publication(self.results))
+        if other := publication.other_study(self.file):
+            print(f"This run will replace the results of {other} in {self.results}.", flush=True)
+        for folder in ("partial", "logs/jobs"):
+            shutil.rmtree(self.cache.root / folder, ignore_errors=True)
+        needed = self.needed(self.cache.has if self.is_current else self.cache.is_intact)
+        jobs = self.plan.jobs.values()
+        for job in {*needed, *(job for job in jobs if not self.cache.has(address(job)))}:
+            self.cache.drop(address(job))  # or Snakemake would take a damaged entry for a finished one
+        described = {job.label: {"entry": address(job), "settings": settings_of(job)} for job in jobs}
+        frozen = {"declared": self.declared.model_dump(mode="json"), "origin": self.origin, "jobs": described}
+        write_json(frozen, self.cache.root / FROZEN)
+        return needed
+
+    def compute(self, job: Job, execute: Callable[[Task], object] = Task.__call__) -> None:
+        forced = bool(self.cache.marker(address(job)))  # Snakemake has removed its outputs, but it ran before
+        if forced or not self.cache.reuse_twin(job):
+            execute(Task.of(job, self.cache, self.origin["run"]))
+        self.cache.remember(job)
 
     def publish(self) -> None:
-        self.cache.partial.mkdir(exist_ok=True)
-        provenance = self.cache.partial / "provenance.json"
-        provenance.write_text(json.dumps(self.plan.provenance, indent=2) + "\n")
-        files = {"provenance.json": provenance}
-        for name, place in self.plan.published.items():
-            source = self.cache.root / place
-            if name in _FOLDER_FILES:
-                files |= {
-                    name + path.name: path for path in sorted(source.iterdir()) if path.suffix in _FOLDER_FILES[name]
-                }
-            else:
-                files[name] = source
-        Publication(self.results).publish(files, self.cache.partial / "copy")
-        computed = [job for key, job in self.plan.jobs.items() if key in self.absent]
-        record = {
-            "computed": [
-                {"stage": job.stage, "label": job.label, "seconds": self.seconds.get(job.key)} for job in computed
-            ],
-            "addresses": [job.address for job in self.plan.jobs.values()],
+        files = {
+            name + path.name if name.endswith("/") else name: (path, digest)
+            for name, output in self.plan.published.items()
+            for path, digest in self.cache.digests(output).items()
         }
-        write_json(record, self.cache.root / "last-run.json")
-        print(("\r\033[K" if sys.stdout.isatty() else "") + self._closing_words(computed), flush=True)
+        data = map(self.files.locate, self.files.digests)
+        write_json([address(job) for job in self.plan.jobs.values()], self.cache.root / "published.json")
+        try:
+            for message in Publication(self.results).publish(files, self.digest, self.file, data):
+                print(message, flush=True)
+        except DamagedError as damaged:
+            raise UserError(f"{damaged} was damaged during the run. The same command computes it again.") from None
 
-    def _closing_words(self, computed: list[Job]) -> str:
-        fits = Counter(job.key in self.absent for job in self.plan.jobs.values() if job.stage in _FITTING_STAGES)
-        where = f"Tables: {self.results / 'tables'}" if self.simulation else f"Report: {self.results / 'report.html'}"
-        reused = len(self.plan.jobs) - len(computed)
-        return (
-            f"\n{(self.cache.root / self.plan.summary).read_text('utf-8')}\n\n"
-            f"Computed {len(computed)} steps ({fits[True]} of them fits) and reused {reused} "
-            f"({fits[False]} fits) in {time.monotonic() - self._began:.1f} s.\n{where}"
-        )
+    def computed(self) -> dict[Job, float]:
+        """The seconds that each job of this run took, wherever it ran."""
+        markers = {job: self.cache.marker(address(job)) for job in self.plan.jobs.values()}
+        return {job: marker["seconds"] for job, marker in markers.items() if marker.get("run") == self.origin["run"]}

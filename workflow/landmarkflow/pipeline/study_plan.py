@@ -1,77 +1,164 @@
-"""The jobs of a study that span its landmarks: reading the data, and gathering the results."""
+"""The order of work from the fitted models to the report."""
 
-from landmarkflow.pipeline.cache import Cache, Job
-from landmarkflow.pipeline.data_files import DataFiles
-from landmarkflow.pipeline.landmark_plan import LandmarkPlanner, of_target
-from landmarkflow.pipeline.plan import Plan
-from landmarkflow.study.methods import REFERENCE, Imported
-from landmarkflow.study.schema import STUDY, Study
-from landmarkflow.study.sources import Data
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
+from landmarkflow.pipeline.jobs import Key, Output, Plan, shards
+from landmarkflow.pipeline.model_plan import ModelPlanner, once
+from landmarkflow.pipeline.stages import evaluating, fitting, reporting, tracing
+from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.schema import STUDY
+from landmarkflow.study.targets import Target
+from landmarkflow.study.targets.occupation import OCCUPATION
 
-def plan_study(study: Study, files: DataFiles, cache: Cache) -> Plan:
-    plan = Plan()
-    plan.describe(study, files.digests)
-    datasets = {role: _ingest(plan, study, files, data, role) for role, data in study.cohorts.items()}
-    saved: dict[str, Job] = {}
-    cohorts = {}
-    scores: dict[str, list[Job]] = {target: [] for target in study.targets}
-    for landmark in study.landmarks:
-        planner = LandmarkPlanner(plan, study, files, cache, datasets, landmark)
-        saved |= {f"{landmark!r} {role}": job for role, job in planner.add_jobs().items()}
-        cohorts[f"{landmark!r} cohort"] = planner.sites[STUDY].cohort
-        for target, jobs in planner.scores.items():
-            scores[target] += jobs
-
-    predicting = [name for name in study.model_names if not isinstance(study.models.get(name), Imported)]
-    methods = {name: model.method for name, model in study.models.items()} | {REFERENCE: REFERENCE}
-    for target, jobs in scores.items():
-        inputs = {f"scores {index}": job for index, job in enumerate(jobs)}
-        judged = {"target": target, "methods": methods, "candidates": predicting}
-        plan.tabulate(plan.add("verdicts", f"verdicts{of_target(target)}", inputs, judged))
-    settings = {
-        "time_unit": study.time_unit,
-        "horizons": study.horizons,
-        "targets": study.targets,
-        "models": predicting,
-        "landmarks": study.landmarks,
-        "codes": study.data.histories.codes,
-        "stand_ins": study.stand_ins,
-        "imputes": study.missing == "impute",
-    }
-    model = plan.add("save_model", "saved model", saved, settings)
-    if study.updating.subjects:
-        inputs = {"dataset": datasets[STUDY], "model": model, **cohorts}
-        inputs |= {role: job for role, job in saved.items() if job.stage == "predict"}
-        plan.tabulate(plan.add("updating", "updating", inputs, {"subjects": study.updating.subjects}))
-    parts = {str(index): job for index, job in enumerate(plan.table_parts.values())}
-    tables = plan.add("tables", "result tables", parts, {"names": [name for _, name in plan.table_parts]})
-    plan.published |= {"tables/": tables.address, "model.npz": f"{model.address}/model.npz"}
-    _report(plan, study, tables)
-    return plan
+_REPLICATES_PER_SHARD = 100
 
 
-def _ingest(plan: Plan, study: Study, files: DataFiles, data: Data, role: str) -> Job:
-    histories, *covariates = map(files.by_content, data.tables)
-    settings = {
-        "data": {"histories": histories, "covariates": covariates, "time_origin": data.time_origin},
-        "states": study.states,
-        "time_unit": study.time_unit
-        if data.time_origin or any(t.path.lower().endswith(".rds") for t in data.tables)
-        else "",
-    }
-    size, places = files.megabytes(*data.tables), files.places(*data.tables)
-    dataset = plan.add("ingest", f"{role} data", {}, settings, megabytes=size, context=places)
-    audited = {"role": role, "targets": study.targets}
-    plan.tabulate(plan.add("audit", f"notes on the {role} data", {"dataset": dataset}, audited))
-    return dataset
+class StudyPlanner(ModelPlanner):
+    def replicates(self, model: str, landmark: float, target: Target) -> Iterator[Output]:
+        key, arguments = self._scope(model, landmark, target)
+        for shard in shards(self.study.bootstrap.replicates, _REPLICATES_PER_SHARD):
+            drawn = {"seed": self.study.seed, "replicates": shard}
+            yield self._add(fitting.bootstrap, replace(key, replicates=shard), passes=len(shard), **arguments, **drawn)[
+                "fits"
+            ]
 
+    def inspection(self, model: str, landmark: float, target: Target) -> Output:
+        key, arguments = self._scope(model, landmark, target)
+        has_hazards = arguments["method"].has_hazards
+        job = self._add(
+            fitting.inspect,
+            key,
+            rows_for=("coefficients", "effects", "assumptions") if has_hazards else ("coefficients", "effects"),
+            **arguments,
+            model=model,
+            fit=self.fit(model, landmark, target)["fit"],
+            follow_ups={at: self.follow_up(at, target, model) for at in arguments["censorings"]},
+        )
+        if has_hazards:
+            self.plan.publish_part("baseline_hazards", job["hazards"])
+        return job["tables"]
 
-def _report(plan: Plan, study: Study, tables: Job) -> None:
-    if study.report.figures:
-        outline = {key: value for key, value in plan.provenance["study"].items() if key not in ("title", "data")}
-        plan.published["figures/"] = plan.add("figures", "figures", {"tables": tables}, {"study": outline}).address
-    inputs = {"tables": tables, "scripts": plan.add("scripts", "chart scripts", {})}
-    report = plan.add("report", "report", inputs, {"provenance": plan.provenance})
-    plan.published["report.html"] = f"{report.address}/report.html"
-    plan.summary = f"{report.address}/summary.txt"
+    def _predicted(self, landmark: float, target: Target, role: str, output: str) -> dict[str, Output]:
+        names = self.study.models_at(role, target)
+        return {name: self.predictions(name, landmark, target, role)[output] for name in names}
+
+    @once
+    def alignment(self, landmark: float, target: Target, role: str = STUDY) -> Output:
+        key, estimands = (
+            Key(role=role, landmark=landmark, target=target),
+            self._predicted(landmark, target, role, "estimand"),
+        )
+        job = self._add(
+            evaluating.align, key, rows_for=("alignment",), estimands=estimands, target=target, landmark=landmark
+        )
+        return job["pairs"]
+
+    def _judged(self, landmark: float, target: Target, role: str) -> dict[str, Any]:
+        return {
+            "passes": len(self.study.model_names),
+            "cohort": self.cohort(landmark, role)["cohort"],
+            "predictions": self._predicted(landmark, target, role, "predictions"),
+            "outcomes": self.outcomes(landmark, target, role)["outcomes"],
+            "pairs": self.alignment(landmark, target, role),
+        }
+
+    def evidence(self, landmark: float, target: Target, role: str) -> Output:
+        key, folds = Key(role=role, landmark=landmark, target=target), self.folds() if role == STUDY else None
+        judged = self._judged(landmark, target, role)
+        return self._add(evaluating.score, key, rows_for=("scores", "comparison"), **judged, folds=folds)["evidence"]
+
+    def diagnosis(self, landmark: float, target: Target, role: str) -> None:
+        job = self._add(
+            evaluating.diagnose,
+            Key(role=role, landmark=landmark, target=target),
+            rows_for=evaluating.DIAGNOSES,
+            **self._judged(landmark, target, role),
+            follow_up=self.follow_up(landmark, target, role=role),
+            extrapolated=self.outcomes(landmark, target, role)["extrapolated"],
+            role=role,
+            variables=self.study.variables,
+            blends=list(self.study.blends),
+        )
+        self.plan.publish_part("predictions", job["rows"])
+
+    def verdicts(self, target: Target) -> Output:
+        study = self.study
+        evidence = [self.evidence(landmark, target, role) for landmark in study.landmarks for role in study.cohorts]
+        models = {"routes": study.routes, "candidates": study.predicting_models}
+        tables = ("verdicts", "recommendations")
+        return self._add(
+            evaluating.verdicts, Key(target=target), rows_for=tables, evidence=evidence, target=target, **models
+        )["tables"]
+
+    def trajectories(self, landmark: float, target: Target) -> Output:
+        study, by_model = self.study, self._by_model(landmark, target)
+        question = {"landmark": landmark, "target": target, "horizons": self.horizons}
+        question["profiles"] = self.description(landmark)["profiles"]
+        traces = {}
+        for name, fit in by_model["fits"].items():
+            key, refits = (
+                Key(landmark=landmark, model=name, target=target),
+                list(self.replicates(name, landmark, target)),
+            )
+            passes = 1 + study.bootstrap.replicates
+            traces[name] = self._add(tracing.trace, key, passes=passes, **question, fit=fit, replicates=refits)[
+                "traces"
+            ]
+        return self._add(
+            tracing.trajectories,
+            Key(landmark=landmark, target=target),
+            rows_for=tracing.TABLES,
+            **question,
+            **by_model,
+            traces=traces,
+            reach=self.outcomes(landmark, target)["reach"],
+            pairs=self.alignment(landmark, target) if self.validate else {},
+            stand_ins=study.stand_ins,
+            models=study.predicting_models,
+        )["tables"]
+
+    def updating(self) -> None:
+        study, subjects = self.study, self.study.updating.subjects
+        self._add(tracing.observe, Key(), rows_for=("observed_paths",), dataset=self.dataset(), subjects=subjects)
+        landmarks = study.landmarks if OCCUPATION in study.targets else []
+        self._add(
+            tracing.update,
+            Key(),
+            rows_for=("updating",),
+            model=self.model()["fitted"],
+            cohorts=[self.cohort(at)["cohort"] for at in study.landmarks],
+            follow_ups={at: self._by_model(at, OCCUPATION)["follow_ups"] for at in landmarks},
+            subjects=subjects,
+        )
+
+    def everything(self, provenance: dict[str, Any]) -> Plan:
+        study, plan = self.study, self.plan
+        for landmark, target in product(study.landmarks, study.targets):
+            for role in study.cohorts:
+                self.diagnosis(landmark, target, role)
+            for model in study.fitted_models:
+                if model != REFERENCE:
+                    self.inspection(model, landmark, target)
+            self.trajectories(landmark, target)
+        for target in study.targets:
+            self.verdicts(target)
+        if study.updating.subjects:
+            self.updating()
+        plan.published["model.npz"] = self.model()["model"]
+        tables = self._add(reporting.tabulate, Key(), parts=[job["tables"] for job in plan.tables])
+        plan.tables[tables] = reporting.ALWAYS
+        plan.published["tables/"] = tables["files"]
+        if study.report.figures:
+            outline = {key: value for key, value in provenance["study"].items() if key not in ("title", "data")}
+            figures = self._add(reporting.draw_figures, Key(), draws=True, tables=tables["tables"], study=outline)
+            plan.published["figures/"] = figures["files"]
+        scripts = self._add(reporting.bundle, Key(), draws=True)["scripts"]
+        report = self._add(
+            reporting.report, Key(), draws=True, tables=tables["tables"], scripts=scripts, provenance=provenance
+        )
+        plan.published |= {"provenance.json": report["provenance"], "report.html": report["report"]}
+        plan.summary = report["summary"]
+        return plan

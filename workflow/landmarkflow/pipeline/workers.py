@@ -1,71 +1,65 @@
 """A pool of warm processes. Threads would share the interpreter lock; fresh processes would import afresh."""
 
-import json
+import gc
+import multiprocessing
 import os
-import subprocess
+import signal
 import sys
-from contextlib import suppress
-from dataclasses import asdict
-from pathlib import Path
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager
+from multiprocessing.context import BaseContext
 
-from landmarkflow.errors import UserError
-from landmarkflow.pipeline.cache import Job
-from landmarkflow.pipeline.fingerprint import PACKAGE
-
-# One thread each: jobs are the unit of parallelism, and sums then come out the same on any number of cores.
+_PRELOADED = ["numpy", "pandas", "pyarrow.parquet", "pydantic", "scipy.sparse", "statsmodels.discrete.discrete_model"]
 _ENVIRONMENT = {
-    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"),
+    "OPENBLAS_NUM_THREADS": "1",  # so that the server has no threads when it forks
     # glibc would otherwise return each large temporary array to the system, and fault it in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
 }
 
 
-def python_command(module: str, function: str, *arguments: str) -> list[str]:
-    """Calls a function of this very copy of the package, installed or not, in a new interpreter."""
-    code = "import sys; sys.path[:0] = {sys.argv.pop(1)} - {*sys.path}; "
-    code += f"from {module} import {function}; sys.exit({function}())"
-    return [sys.executable, "-P", "-c", code, str(PACKAGE.parent), *arguments]
+def warm() -> BaseContext:
+    """On Linux, starts a server that imports the libraries once, in the background, and forks the workers."""
+    if sys.platform != "linux":  # forking is unsafe on macOS, and absent on Windows
+        return multiprocessing.get_context("spawn")
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(_PRELOADED)
+    outside = dict(os.environ)
+    os.environ.update(_ENVIRONMENT)
+    try:
+        forkserver.ensure_running()
+    finally:  # a workflow that uses this one as a module keeps its own environment
+        for name in _ENVIRONMENT:
+            del os.environ[name]
+        os.environ.update(outside)
+    return multiprocessing.get_context("forkserver")
 
 
-class JobError(RuntimeError):
-    """A job failed for a reason that is not the user's."""
+def new_pool() -> ProcessPoolExecutor:
+    """It grows as it is needed. Snakemake decides how many jobs run at once."""
+    return ProcessPoolExecutor(mp_context=warm(), initializer=_prepare_worker)
 
 
-class Workers:
-    def __init__(self) -> None:
-        self.idle: list[subprocess.Popen[str]] = []
-        self.started: list[subprocess.Popen[str]] = []
+def one_thread() -> AbstractContextManager[object]:
+    """Jobs are the unit of parallelism, and sums then come out the same on any number of cores."""
+    import numpy  # noqa: F401  (its thread pool must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
 
-    def start(self) -> subprocess.Popen[str]:
-        command = python_command("landmarkflow.pipeline.worker", "serve")
-        pipe = subprocess.PIPE
-        self.started.append(
-            worker := subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | _ENVIRONMENT)
-        )
-        return worker
+    return threadpool_limits(1)
 
-    def warm(self, count: int) -> None:
-        self.idle += [self.start() for _ in range(count)]
 
-    def run(self, results: Path, job: Job) -> None:
-        try:
-            worker = self.idle.pop()
-        except IndexError:
-            worker = self.start()
-        assert worker.stdin and worker.stdout
-        with suppress(BrokenPipeError):
-            print(json.dumps([str(results), asdict(job)]), file=worker.stdin, flush=True)
-        if not (line := worker.stdout.readline()):
-            raise JobError(f"The process was stopped (status {worker.wait()}), perhaps for lack of memory.")
-        self.idle.append(worker)
-        reply = json.loads(line)
-        if "mistakes" in reply:
-            raise UserError(*reply["mistakes"])
-        if "fault" in reply:
-            raise JobError(reply["fault"])
+def _prepare_worker() -> None:
+    gc.freeze()  # by default, collecting takes a fifth of the time that importing does
+    gc.set_threshold(100_000)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    one_thread()
+    threading.Thread(target=_die_with_parent, daemon=True).start()
 
-    def close(self) -> None:
-        for worker in self.started:
-            worker.kill()
-            worker.wait()
+
+def _die_with_parent() -> None:
+    """Even in the middle of a job."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -7,7 +7,7 @@ import pandas as pd
 from landmarkflow.errors import first_few
 from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS
 from landmarkflow.evaluation.predictions import HELD_OUT
-from landmarkflow.models.base import NOT_ESTIMABLE, WEAK
+from landmarkflow.models.support import NOT_ESTIMABLE, WEAK
 from landmarkflow.report.results import Results, listing, texts
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.schema import STUDY

@@ -6,6 +6,7 @@ import pandas as pd
 from landmarkflow.report.exhibit import Exhibit, as_text, category, chart, colour, guide, layer, number
 from landmarkflow.report.performance import CELL, IN_CELL, widen
 from landmarkflow.report.results import Results
+from landmarkflow.study.methods import DIRECT
 
 
 def cohort(results: Results) -> list[Exhibit]:
@@ -136,10 +137,7 @@ def effects(results: Results) -> list[Exhibit]:
     rows = results["effects"].dropna(subset="ratio")
     rows = rows[(rows["lower"] > 0) & (rows["upper"] < np.inf)]  # what a log axis can show
     rows = rows.assign(name=rows["term"].where(rows["against"] == "", rows["term"] + " vs " + rows["against"]))
-    method, term = (
-        rows["model"].map(results.methods),
-        {"y": category("name"), "color": colour("model", results.model_colours) | {"legend": None}},
-    )
+    term = {"y": category("name"), "color": colour("model", results.model_colours) | {"legend": None}}
 
     def forest(title: str) -> dict:
         return chart(
@@ -149,7 +147,8 @@ def effects(results: Results) -> list[Exhibit]:
             height={"step": 18},
         )
 
-    cox, direct = rows[method == "cox"], rows[method == "multinomial"]
+    cox = rows.dropna(subset="from")
+    direct = rows[rows["model"].isin([name for name, method in results.methods.items() if method.route == DIRECT])]
     cox = cox.assign(
         transition=[
             f"{a}\u2192{b} ({n:,.0f} events)" for a, b, n in zip(cox["from"], cox["to"], cox["events"], strict=True)

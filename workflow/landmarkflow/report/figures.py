@@ -43,7 +43,7 @@ def _defaults(exhibit: Exhibit, rows: pd.DataFrame, results: Results) -> pd.Data
 
 def _standalone(exhibit: Exhibit, rows: pd.DataFrame) -> Spec:
     def fill(text: str) -> str:
-        return re.sub(r"\{(\w+)\}", lambda found: str(rows.iloc[0].get(found[1], found[0])), text)
+        return re.sub(r"\{(\w+)\}", lambda match: str(rows.iloc[0].get(match[1], match[0])), text)
 
     def named(part: Spec) -> Spec:
         if exhibit.legend and part.get("field") == exhibit.legend_column:

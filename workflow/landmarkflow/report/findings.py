@@ -12,7 +12,6 @@ from landmarkflow.models.base import Row
 from landmarkflow.report.cautions import cautions
 from landmarkflow.report.results import Results, listing, texts
 from landmarkflow.study.methods import REFERENCE
-from landmarkflow.study.targets import describe
 
 _ESTIMANDS = {ALIGNED: "aligned", DIFFERS: "differ, so not due to the route alone", NOT_COMPARABLE: "not comparable"}
 
@@ -40,16 +39,16 @@ class Answer:
 
 def question(results: Results) -> str:
     study, unit = results.study, results.unit
-    *most, last = map(describe, study["targets"])
+    *most, last = results.events.values()
     return (
         f"Using only what is known at {unit} {listing(texts(study['landmarks']))}, and looking "
         f"{listing(texts(study['horizons']))} {unit} ahead, which model best predicts "
-        f"{''.join(f'{event}; ' for event in most)}{'and ' * bool(most)}{last}?"
+        f"{''.join(f'{event}; ' for event in most)}{'and ' if most else ''}{last}?"
     )
 
 
 def answers(results: Results) -> list[Answer]:
-    found = []
+    findings = []
     for target, model, reason in results["recommendations"].itertuples(index=False):
         pooled = results["verdicts"][results["verdicts"]["target"] == target]
         primary = pooled[pooled["family"] == PRIMARY]
@@ -57,7 +56,7 @@ def answers(results: Results) -> list[Answer]:
         headlines = (
             headlines.merge(primary[["evaluation", "target", "model_a", "model_b"]]) if len(primary) else primary
         )
-        found.append(
+        findings.append(
             Answer(
                 target,
                 model,
@@ -67,7 +66,7 @@ def answers(results: Results) -> list[Answer]:
                 [_verdict(f"{_where(row)}, {row['landmark']:g}", row) for row in headlines.to_dict("records")],
             )
         )
-    return found
+    return findings
 
 
 def _where(row: Row) -> str:

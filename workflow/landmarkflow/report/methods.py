@@ -3,40 +3,21 @@
 from typing import Any
 
 from landmarkflow.report.results import Results, listing, texts
-from landmarkflow.study.targets import describe
+from landmarkflow.study.methods import REFERENCE
 
 
-def _penalty(model: dict[str, Any]) -> str:
-    if model["penalty"] == "none" or not (model["predictors"] or model.get("edges")):
-        return "unpenalised"
-    if model["penalty"] == "auto":
-        return "with a ridge penalty chosen by marginal likelihood"
-    return f"with a ridge penalty of strength {model['penalty']:g}"
-
-
-def _model(name: str, model: dict[str, Any], study: dict[str, Any]) -> str:
+def _model(name: str, results: Results) -> str:
+    study, model = results.study, results.study["models"][name]
     if model["method"] == "blend":
         weights = model["weights"]
         how = {"equal": "equal weights", "learned": "weights learned on inner folds"}.get(str(weights))
         return f"'{name}' mixed {listing(model['of'])} with {how or 'weights ' + listing(texts(weights))}."
     if model["method"] == "imported":
         return f"'{name}' was made elsewhere, and declared to predict {model['estimand']['target']}."
-    if model["method"] == "multinomial":
-        what = "a censoring-weighted multinomial logistic model for each landmark, origin and horizon"
-    elif model["method"] == "intervals":
-        shared = "one set of matrices for all steps" if model["homogeneous"] else "separate matrices for each step"
-        what = f"a product of transition matrices over steps of {model['step']:g} {study['time_unit']}, from "
-        what += f"censoring-weighted multinomial models with {shared}"
-    else:
-        clock = "time since entering the state" if model["clock"] == "reset" else "time since the landmark"
-        steps = "matrix exponentials" if model["propagation"] == "exponential" else "product-limit steps"
-        ties = "Breslow ties" if model["propagation"] == "exponential" else "tied times taken as grouped"
-        what = f"a Cox model ({ties}) for each transition on {clock}, fitted over {study['window']:g} "
-        what += f"{study['time_unit']} and propagated by {steps}"
-    own = [f"{edge} used {formula or 'none'}" for edge, formula in model.get("edges", {}).items()]
-    predictors = f"; its predictors were {model['predictors'] or 'none'}" + (f" ({listing(own)})" if own else "")
-    population = f", among those with {model['population']}" * (model["population"] != study["population"])
-    return f"'{name}' was {what}, {_penalty(model)}{predictors}{population if model['population'] else ''}."
+    what = results.methods[name].sentence(results.unit, study["window"])
+    if model["population"] and model["population"] != study["population"]:
+        what += f", among those with {model['population']}"
+    return f"'{name}' was {what}; its predictors were {model['predictors'] or 'none'}."
 
 
 def _cohorts(results: Results) -> str:
@@ -49,7 +30,7 @@ def _cohorts(results: Results) -> str:
         )
     return (
         f"At landmarks {listing(texts(study['landmarks']))} ({unit}) we took {who}, and predicted "
-        f"{listing(map(describe, study['targets']))}, at horizons of {listing(texts(study['horizons']))} {unit}. "
+        f"{listing(results.events.values())}, at horizons of {listing(texts(study['horizons']))} {unit}. "
         f"Covariates took their last value at or before the landmark; {missing}."
     )
 
@@ -81,8 +62,11 @@ def _evaluation(study: dict[str, Any]) -> str:
 
 def methods_paragraph(results: Results, version: str | None) -> str:
     study, replicates = results.study, results.study["bootstrap"]["replicates"]
-    sentences = [_cohorts(results), *(_model(name, model, study) for name, model in study["models"].items())]
-    sentences += ["The reference was the landmark Aalen-Johansen estimator within each origin.", _evaluation(study)]
+    sentences = [_cohorts(results), *(_model(name, results) for name in study["models"])]
+    sentences += [
+        f"The reference was {results.methods[REFERENCE].sentence(results.unit, study['window'])}.",
+        _evaluation(study),
+    ]
     if replicates:
         sentences.append(f"Risks have pointwise intervals from {replicates} bootstrap replicates of an unshrunk fit.")
     return " ".join([*sentences, f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}."])

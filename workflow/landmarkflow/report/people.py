@@ -5,7 +5,7 @@ import pandas as pd
 from landmarkflow.report.exhibit import Exhibit, Spec, as_text, category, chart, colour, layer, number
 from landmarkflow.report.performance import widen, with_interval
 from landmarkflow.report.results import Results, texts
-from landmarkflow.study.targets import OCCUPATION, describe
+from landmarkflow.study.targets.occupation import OCCUPATION
 
 _SELECTORS = ["target", "landmark", "origin", "profile"]
 _MARGINAL = "Intervals are 95% bootstrap intervals about the unshrunk fit, marginal for each outcome and horizon."
@@ -26,7 +26,7 @@ def _described(table: pd.DataFrame, results: Results) -> pd.DataFrame:
         table = table.merge((" and " + values.agg(", ".join)).rename("values").reset_index(), how="left", on=keys)
     else:
         table = table.assign(values="")
-    return table.assign(event=table["target"].map({target: describe(target) for target in results.study["targets"]}))
+    return table.assign(event=table["target"].map(results.events))
 
 
 def _time_axes(results: Results, landmarks: list[float]) -> dict[str, Spec]:
@@ -45,7 +45,7 @@ def _time_axes(results: Results, landmarks: list[float]) -> dict[str, Spec]:
 
 def trajectories(results: Results) -> list[Exhibit]:
     rows = _described(results["trajectories"], results)
-    dense = rows["model"].map(results.methods).isin(["cox", "reference"])
+    dense = rows["model"].isin([name for name, method in results.methods.items() if method.continuous])
     rows = rows.assign(
         dense=dense.astype(int),
         elapsed=rows["horizon"],
@@ -150,11 +150,9 @@ def _across_landmarks(results: Results, rows: pd.DataFrame, axes: dict[str, Spec
     )
 
     def curves(name: str, x: Spec) -> Spec:
-        starts = [layer("rule", style={"color": "#cccccc", "tooltip": None}, x=x | {"field": "start"})] * (
-            name == "absolute"
-        )
+        start = layer("rule", style={"color": "#cccccc", "tooltip": None}, x=x | {"field": "start"})
         return chart(
-            *starts,
+            *([start] if name == "absolute" else []),
             layer("line", "datum.dense", x=x, y=_probability("probability"), color=ink, strokeDash=style),
             layer("point", "!datum.dense", x=x, y=_probability("probability"), color=ink, shape=style),
             resolve={"legend": {"strokeDash": "independent", "shape": "independent"}},
@@ -191,7 +189,7 @@ def updating(results: Results) -> list[Exhibit]:
     )
     absorbed = stays[stays["ends_in"].isin([results.graph.states[state] for state in results.graph.absorbing])]
     stays = pd.concat([stays, absorbed.assign(outcome=absorbed["ends_in"], entered=absorbed["left"], left=end)])
-    stays = stays[stays["entered"] < end].assign(target=OCCUPATION, left=lambda own: own["left"].clip(upper=end))
+    stays = stays[stays["entered"] < end].assign(target=OCCUPATION.name, left=lambda rows: rows["left"].clip(upper=end))
     stays = stays.merge(rows[["subject", "target", "model"]].drop_duplicates())
     x = number(
         "time",

@@ -4,15 +4,15 @@ import pandas as pd
 
 from landmarkflow.evaluation.agreement import GRID_STEP
 from landmarkflow.evaluation.discordance import KINDS
+from landmarkflow.evaluation.metrics import METRICS
 from landmarkflow.report.exhibit import Exhibit, Spec, as_text, category, chart, colour, guide, layer, number
 from landmarkflow.report.results import GREY, Results
 
 CELL = ["target", "landmark", "origin", "horizon"]
 IN_CELL = "From {origin} at landmark {landmark}, horizon {horizon} ({target})"
 _METRICS = {
-    "brier": "Brier score (lower is better)",
-    "scaled_brier": "Scaled Brier (higher is better)",
-    "auc": "AUC (higher is better)",
+    name: f"{metric.title} ({'lower' if metric.lower_is_better else 'higher'} is better)"
+    for name, metric in METRICS.items()
 }
 _UPPER = {"field": "upper"}
 _FREE = {"zero": False, "padding": 6}
@@ -100,7 +100,7 @@ def score_differences(results: Results) -> list[Exhibit]:
             "differences",
             "Score differences at every landmark and horizon",
             "The difference {pair} in {metric} for {target}, over all origins and outcomes, with pointwise 95% "
-            "intervals. Below zero favours the first model for brier, and the second for the other metrics.",
+            "intervals. Below zero favours the first model if lower scores are better, and otherwise the second.",
             "comparison",
             rows.assign(place="Landmark " + as_text(rows["landmark"])),
             selectors,
@@ -185,8 +185,8 @@ def with_interval(rows: pd.DataFrame, column: str, decimals: int = 3) -> list[st
 def widen(rows: pd.DataFrame, keys: list[str], names: str, values: str) -> pd.DataFrame:
     """One column for each value of `names`, keeping the order of the rows."""
     wide = rows[keys].drop_duplicates()
-    for name, own in rows.groupby(names, sort=False):
-        wide = wide.merge(own[keys].assign(**{str(name): own[values]}), how="left", on=keys)
+    for name, part in rows.groupby(names, sort=False):
+        wide = wide.merge(part[keys].assign(**{str(name): part[values]}), how="left", on=keys)
     return wide
 
 

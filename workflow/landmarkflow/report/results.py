@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.methods import FITTED_METHODS, REFERENCE, REFERENCE_METHOD, FittedMethod
 from landmarkflow.study.names import number_text
-from landmarkflow.study.targets import NO_EXIT
+from landmarkflow.study.targets import read_target
+from landmarkflow.study.targets.first_exit import NO_EXIT
 
 # Colour-blind-safe schemes: Okabe and Ito's for states, and Paul Tol's muted one for models.
 _STATE_COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#B8AC1F"]
@@ -35,14 +36,22 @@ class Results:
     def unit(self) -> str:
         return self.study["time_unit"]
 
-    @property
-    def methods(self) -> dict[str, str]:
-        return {name: model["method"] for name, model in self.study["models"].items()} | {REFERENCE: REFERENCE}
+    @cached_property
+    def methods(self) -> dict[str, FittedMethod]:
+        """Of the fitted models."""
+        declared = self.study["models"] | {REFERENCE: {"method": REFERENCE_METHOD}}
+        kinds = {name: FITTED_METHODS.get(model["method"]) for name, model in declared.items()}
+        return {name: kind.model_validate(declared[name]) for name, kind in kinds.items() if kind}
 
     @property
     def routes(self) -> list[str]:
         """The models in their own right."""
-        return [name for name, method in self.methods.items() if method not in ("blend", REFERENCE)]
+        return [name for name, model in self.study["models"].items() if model["method"] != "blend"]
+
+    @property
+    def events(self) -> dict[str, str]:
+        """What each target predicts, in words."""
+        return {name: read_target(name).description for name in self.study["targets"]}
 
     @property
     def model_colours(self) -> dict[str, str]:
@@ -51,7 +60,8 @@ class Results:
     @property
     def outcome_colours(self) -> dict[str, str]:
         states = dict(zip(self.graph.states, cycle(_STATE_COLOURS + _MODEL_COLOURS)))
-        return {NO_EXIT: GREY} | states | {"traversed": _MODEL_COLOURS[4], "not_traversed": GREY}
+        others = [name for name in self["trajectories"]["outcome"].unique() if name not in (*states, NO_EXIT)]
+        return {NO_EXIT: GREY} | states | dict(zip(others, cycle([_MODEL_COLOURS[4], GREY])))
 
     @cached_property
     def included(self) -> pd.DataFrame:

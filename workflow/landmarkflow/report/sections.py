@@ -8,7 +8,7 @@ from landmarkflow.report.results import Results
 
 def sections(results: Results) -> dict[str, list[Exhibit]]:
     """Leaves out whatever has no rows."""
-    found = {
+    built = {
         "Cohort": [state_diagram(results), *details.cohort(results)],
         "Side by side": performance.side_by_side(results),
         "Differences": performance.score_differences(results),
@@ -20,5 +20,5 @@ def sections(results: Results) -> dict[str, list[Exhibit]]:
         "Checks": details.checks(results),
         "Effects": details.effects(results),
     }
-    filled = {title: [exhibit for exhibit in exhibits if len(exhibit.data)] for title, exhibits in found.items()}
+    filled = {title: [exhibit for exhibit in exhibits if len(exhibit.data)] for title, exhibits in built.items()}
     return {title: exhibits for title, exhibits in filled.items() if exhibits}

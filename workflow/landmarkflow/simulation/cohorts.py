@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.covariates import People
-from landmarkflow.data.dataset import Dataset, ingest
 from landmarkflow.errors import UserError
 from landmarkflow.models.base import Horizons
 from landmarkflow.models.propagation import exponential
 from landmarkflow.models.renewal import CELLS, EntryGrid, propagate_renewal
-from landmarkflow.simulation.scenario import EdgeLaw, Scenario
+from landmarkflow.simulation.scenario import EdgeLaw, Scenario, Simulation
 from landmarkflow.study import limits
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.schema import Analysis, Study
 from landmarkflow.study.sources import Data
 from landmarkflow.study.targets import Process
 
@@ -55,9 +55,9 @@ def simulate(graph: StateGraph, scenario: Scenario, seed: int | list[int]) -> di
         for (source, destination), law, risk in zip(graph.edges, laws, risks, strict=True):
             if law.rate:
                 here = np.flatnonzero(state == source)
-                own = (random.standard_exponential(len(here)) / risk[who[here]]) ** (1 / law.shape) / law.rate
-                sooner = own < wait[here]
-                wait[here[sooner]], following[here[sooner]] = own[sooner], destination
+                duration = (random.standard_exponential(len(here)) / risk[who[here]]) ** (1 / law.shape) / law.rate
+                sooner = duration < wait[here]
+                wait[here[sooner]], following[here[sooner]] = duration[sooner], destination
         lost = time + losses.standard_exponential(len(who)) / (loss_risk[who] * loss_by_state[state] + 1e-300)
         lost, time = np.minimum(lost, scenario.follow_up), time + wait
         moved, seen = time < lost, followed[who]
@@ -70,10 +70,12 @@ def simulate(graph: StateGraph, scenario: Scenario, seed: int | list[int]) -> di
     return {"events.csv": pd.DataFrame(events), "baseline.csv": pd.DataFrame({"id": np.arange(size) + 1, **covariates})}
 
 
-def simulate_dataset(graph: StateGraph, scenario: Scenario, seed: int | list[int]) -> Dataset:
+def as_study(simulation: Simulation, scenario: Scenario, seed: int) -> Study:
+    """The study of a simulated cohort. Its stays begin at time 0, and its covariates cannot tell the future."""
     data = Data.model_validate(SIMULATED_DATA)
-    from_entry = data.model_copy(update={"histories": data.histories.model_copy(update={"since": "entry"})})
-    return ingest(from_entry, graph, "", simulate(graph, scenario, seed))
+    data = data.model_copy(update={"histories": data.histories.model_copy(update={"since": "entry"})})
+    shared = {key: getattr(simulation, key) for key in Analysis.model_fields}
+    return Study.model_validate(shared | {"seed": seed, "data": data, "known_in_advance": list(scenario.covariates)})
 
 
 def true_probabilities(
@@ -88,8 +90,8 @@ def true_probabilities(
         grid = EntryGrid(max(horizons) / CELLS, lattice=False)
         return propagate_renewal([*hazards], process, risk, people["sojourn"].values, grid, max(horizons), horizons)
     rates = np.zeros((len(people), *[len(process.graph.states)] * 2))
-    for edge, law, own in zip(process.live_edges, laws, risk, strict=True):
-        rates[:, *process.graph.edges[edge]] = law.rate * own
+    for edge, law, by_person in zip(process.live_edges, laws, risk, strict=True):
+        rates[:, *process.graph.edges[edge]] = law.rate * by_person
     to_outcomes = np.arange(len(process.outcomes))[:, None] == process.outcome_of
     return np.array([to_outcomes @ exponential(rates * horizon)[:, process.origin].T for horizon in horizons])
 

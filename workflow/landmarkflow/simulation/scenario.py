@@ -10,7 +10,8 @@ from landmarkflow.study.fields import Name, Positive, Section, Whole, checked, m
 from landmarkflow.study.formula import HISTORY_VARIABLES
 from landmarkflow.study.methods import Imported
 from landmarkflow.study.names import fold
-from landmarkflow.study.schema import Analysis, Bootstrap
+from landmarkflow.study.schema import Analysis
+from landmarkflow.study.settings import Bootstrap
 
 Rate = Annotated[float, Field(ge=0, le=1e6)]
 Effects = dict[Name, Annotated[float, Field(ge=-20, le=20)]]  # log hazard ratios

@@ -4,12 +4,21 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from landmarkflow.errors import UserError, suggestion
 from landmarkflow.study.formula import parse_condition, parse_formula
-from landmarkflow.study.targets import FIRST_EXIT, OCCUPATION, TRAVERSAL
+from landmarkflow.study.targets import Target, read_target
 
 T = TypeVar("T")
 
@@ -19,7 +28,7 @@ def mistake(message: str, *path: str | int) -> PydanticCustomError:
     return PydanticCustomError("mistake", "{message}", {"message": message, "path": path})
 
 
-def checked(check: Callable[[str], T], text: str, *path: str | int) -> T:
+def checked(check: Callable[[Any], T], text: Any, *path: str | int) -> T:
     try:
         return check(text)
     except UserError as error:
@@ -86,16 +95,8 @@ def _condition(text: str) -> str:
     return text
 
 
-def _target(value: Any) -> str:
-    if isinstance(value, dict) and list(value) == ["traversal"]:
-        edge = _listed(value["traversal"])
-        value = TRAVERSAL + "->".join(map(str, edge))
-    if value in (OCCUPATION, FIRST_EXIT):
-        return str(value)
-    if isinstance(value, str) and value.startswith(TRAVERSAL) and value.count("->") == 1:
-        return TRAVERSAL + "->".join(part.strip() for part in value.removeprefix(TRAVERSAL).split("->"))
-    options = [OCCUPATION, FIRST_EXIT, "{traversal: [From, To]}"]
-    raise mistake(f"'{value}' is not a target. {suggestion(str(value), options)}")
+def _target(value: Any) -> Target:
+    return value if isinstance(value, Target) else checked(read_target, value)
 
 
 def _penalty(value: Any) -> Any:
@@ -113,7 +114,7 @@ def no_repeats(values: list[T]) -> list[T]:
     seen = set()
     for value in values:
         if value in seen:
-            raise mistake(f"{value} is listed twice.")
+            raise mistake(f"{getattr(value, 'name', value)} is listed twice.")
         seen.add(value)
     return values
 
@@ -130,7 +131,9 @@ Positive = Annotated[float, Field(gt=0, lt=1e15), BeforeValidator(_number)]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 FormulaText = Annotated[str, BeforeValidator(_formula, json_schema_input_type=str | list[str])]
 ConditionText = Annotated[str, AfterValidator(_condition)]
-TargetName = Annotated[
-    str, BeforeValidator(_target, json_schema_input_type=str | dict[Literal["traversal"], list[str]])
+DeclaredTarget = Annotated[
+    Target,
+    PlainValidator(_target, json_schema_input_type=str | dict[str, list[str] | str]),
+    PlainSerializer(lambda target: target.name, return_type=str),
 ]
 Penalty = Annotated[Literal["auto", "none"] | float, BeforeValidator(_penalty)]

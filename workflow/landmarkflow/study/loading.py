@@ -36,7 +36,7 @@ def validate(kind: type[Declared], content: Any, locate: Callable[[KeyPath, str]
     try:
         return kind.model_validate(content)
     except ValidationError as error:
-        problems = (locate(*found) for detail in error.errors() for found in _explain(detail))
+        problems = (locate(*problem) for detail in error.errors() for problem in _explain(detail))
         raise UserError(*dict.fromkeys(problems)) from None
 
 
@@ -55,8 +55,8 @@ def _explain(error: ErrorDetails) -> Iterator[tuple[KeyPath, str]]:
     elif error["type"] == "too_long":
         yield where, f"it has more entries than the limit of {context['max_length']:,}."
     else:
-        found = f", not '{error['input'][:60]}'" if isinstance(error["input"], str) else ""
-        yield where, _PLAIN_MESSAGES.get(error["type"], f"{error['msg']}{found}.")
+        given = f", not '{error['input'][:60]}'" if isinstance(error["input"], str) else ""
+        yield where, _PLAIN_MESSAGES.get(error["type"], f"{error['msg']}{given}.")
 
 
 class _Document:
@@ -116,10 +116,10 @@ class _Document:
 
     def locate(self, where: KeyPath, message: str) -> str:
         """Pydantic's paths also hold union tags, which the file does not; those are left out."""
-        found: KeyPath = ()
+        reached: KeyPath = ()
         for key in where:
-            if (*found, key) in self.lines:
-                found = (*found, key)
+            if (*reached, key) in self.lines:
+                reached = (*reached, key)
         absent = where[-1:] if message == _PLAIN_MESSAGES["missing"] else ()
-        name = ".".join(key for key in (*found, *absent) if isinstance(key, str))
-        return f"{self.path}, line {self.lines[found]}: {name}: {message}"
+        name = ".".join(key for key in (*reached, *absent) if isinstance(key, str))
+        return f"{self.path}, line {self.lines[reached]}: {name}: {message}"

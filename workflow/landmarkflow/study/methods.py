@@ -1,36 +1,46 @@
-"""The `models` section of a study file."""
+"""The `models` section of a study file. Each fitted method declares its own options, in its file under `models/`."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, GetPydanticSchema, model_validator
 
-from landmarkflow.study.fields import (
-    ConditionText,
-    FormulaText,
-    Name,
-    Names,
-    Penalty,
-    Positive,
-    Section,
-    TargetName,
-    mistake,
-)
+from landmarkflow.study.fields import ConditionText, DeclaredTarget, FormulaText, Names, Section, mistake
 from landmarkflow.study.formula import parse_formula
+from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.sources import TableSource
 
-REFERENCE = "reference"
+REFERENCE, DIRECT, TRANSITION = "reference", "direct", "transition"  # the routes; the first is also its model's name
+REFERENCE_METHOD = "aalen_johansen"
+DEFAULT_MODELS = {
+    "direct": {"method": "multinomial"},
+    "transition": {"method": "cox"},
+    "blend": {"method": "blend", "of": ["direct", "transition"]},
+}
+
+FITTED_METHODS: dict[str, type["FittedMethod"]] = {}  # filled as `landmarkflow.models` is imported
 
 
 class FittedMethod(Section):
-    """A model fitted to a landmark cohort. The class variables say what a fit depends on."""
+    """A model fitted to a sample. The class variables say what a fit depends on, and so when it is redone."""
 
+    route: ClassVar[str]
+    per_study: ClassVar[bool] = False  # one fit serves every landmark
     per_target: ClassVar[bool] = True
     per_horizon: ClassVar[bool] = True
     weighted: ClassVar[bool] = False  # by the censoring model
+    continuous: ClassVar[bool] = False  # it predicts at any horizon within the window
+    has_hazards: ClassVar[bool] = False  # a Cox model per edge, whose assumptions can be checked
 
     method: str
     predictors: FormulaText | None = None  # None takes the study's
     population: ConditionText | None = None
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for name in get_args(cls.model_fields["method"].annotation):
+            FITTED_METHODS[name] = cls
 
     @property
     def formulas(self) -> list[str]:
@@ -40,51 +50,17 @@ class FittedMethod(Section):
     def variables(self) -> list[str]:
         return sorted({name for formula in self.formulas for name in parse_formula(formula).variables})
 
+    def check(self, graph: StateGraph, horizons: list[float], window: float) -> tuple[str, ...]:
+        """A problem with the options in this study, followed by the keys that lead to it; or nothing."""
+        return ()
 
-class Multinomial(FittedMethod):
-    weighted = True
+    def fit(self, training: Any, like: Any) -> Any:
+        """A `Training` to a `Fit`. A replicate gives the full data's fit as `like`, for penalties and a start."""
+        raise NotImplementedError
 
-    method: Literal["multinomial"]
-    penalty: Penalty = "auto"
-
-
-class Cox(FittedMethod):
-    per_target = per_horizon = False
-
-    method: Literal["cox"]
-    penalty: Penalty = "auto"
-    clock: Literal["forward", "reset"] = "forward"
-    propagation: Literal["product_limit", "exponential"] = "product_limit"
-    edges: dict[Name, FormulaText] = Field(default={}, description="Predictors of single edges, named From->To.")
-
-    @model_validator(mode="after")
-    def _one_propagation(self) -> "Cox":
-        if self.clock == "reset" and self.propagation == "exponential":
-            raise mistake("exponential propagation needs `clock: forward`.", "propagation")
-        return self
-
-    @property
-    def grouped(self) -> bool:
-        """Each propagation has its own likelihood for ties: that for grouped times, or Breslow's."""
-        return self.propagation == "product_limit"
-
-    @property
-    def formulas(self) -> list[str]:
-        return [*super().formulas, *self.edges.values(), *(["sojourn"] if self.clock == "reset" else [])]
-
-
-class IntervalSteps(FittedMethod):
-    per_horizon = False
-    weighted = True
-
-    method: Literal["intervals"]
-    step: Positive
-    homogeneous: bool = False
-    penalty: Penalty = "auto"
-
-
-class AalenJohansen(FittedMethod):
-    method: Literal["aalen_johansen"] = "aalen_johansen"
+    def sentence(self, time_unit: str, window: float) -> str:
+        """For the report's Methods, following "'name' was"."""
+        raise NotImplementedError
 
 
 def _blend_weights(value: Any) -> Any:
@@ -98,6 +74,12 @@ class Blend(Section):
     of: Annotated[Names, Field(min_length=2)]
     weights: Annotated[Literal["equal", "learned"] | list[float], BeforeValidator(_blend_weights)] = "learned"
 
+    @property
+    def shares(self) -> dict[str, float]:
+        """By member, if they are not learned."""
+        shares = self.weights if isinstance(self.weights, list) else [1 / len(self.of)] * len(self.of)
+        return dict(zip(self.of, shares, strict=True))
+
     @model_validator(mode="after")
     def _convex(self) -> "Blend":
         weights = self.weights
@@ -109,7 +91,7 @@ class Blend(Section):
 
 
 class DeclaredEstimand(Section):
-    target: TargetName
+    target: DeclaredTarget
     predictors: FormulaText
     censoring: FormulaText | None = Field(
         default=None, description="Censoring was assumed independent given these; by default the predictors."
@@ -122,19 +104,11 @@ class Imported(TableSource):
     evaluation: Literal["held_out", "apparent", "external"] = "held_out"
 
 
-Method = Annotated[Multinomial | Cox | IntervalSteps | Blend | Imported, Field(discriminator="method")]
-
-FITTED_METHODS: dict[str, type[FittedMethod]] = {
-    "multinomial": Multinomial,
-    "cox": Cox,
-    "intervals": IntervalSteps,
-    "aalen_johansen": AalenJohansen,
-}
+def _any_listed(_: Any, handler: Any) -> Any:
+    """Called when a study is first validated, by which time the methods are listed."""
+    declarable = [kind for name, kind in FITTED_METHODS.items() if name != REFERENCE_METHOD]
+    union = reduce(or_, [*declarable, Blend, Imported])
+    return handler.generate_schema(Annotated[union, Field(discriminator="method")])
 
 
-def default_models() -> dict[str, Any]:
-    return {
-        "direct": Multinomial(method="multinomial"),
-        "transition": Cox(method="cox"),
-        "blend": Blend(method="blend", of=["direct", "transition"]),
-    }
+Method = Annotated[FittedMethod | Blend | Imported, GetPydanticSchema(_any_listed)]

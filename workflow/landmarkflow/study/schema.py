@@ -1,6 +1,6 @@
 """The study file as a whole."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -9,13 +9,13 @@ from landmarkflow.errors import first_few, suggestion
 from landmarkflow.study import limits
 from landmarkflow.study.fields import (
     ConditionText,
+    DeclaredTarget,
     FormulaText,
     Name,
     Names,
     Number,
     Positive,
     Section,
-    TargetName,
     Whole,
     checked,
     mistake,
@@ -25,19 +25,21 @@ from landmarkflow.study.fields import (
 from landmarkflow.study.formula import HISTORY_VARIABLES, parse_formula
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.methods import (
+    DEFAULT_MODELS,
+    FITTED_METHODS,
     REFERENCE,
-    AalenJohansen,
+    REFERENCE_METHOD,
     Blend,
-    Cox,
     FittedMethod,
     Imported,
-    IntervalSteps,
     Method,
-    default_models,
 )
 from landmarkflow.study.names import fold
+from landmarkflow.study.settings import Bootstrap, Censoring, Report, Updating, Validation
 from landmarkflow.study.sources import Data, Wide
-from landmarkflow.study.targets import NO_EXIT, OCCUPATION, TRAVERSAL
+from landmarkflow.study.targets import Target
+from landmarkflow.study.targets.first_exit import NO_EXIT
+from landmarkflow.study.targets.occupation import OCCUPATION
 
 STUDY, EXTERNAL = "study", "external"  # the two roles of a cohort
 DAYS_PER_UNIT = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
@@ -45,41 +47,6 @@ DAYS_PER_UNIT = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, 
 
 def days_per(time_unit: str) -> float | None:
     return DAYS_PER_UNIT.get(fold(time_unit).removesuffix("s"))
-
-
-class Censoring(Section):
-    predictors: FormulaText = "same"
-
-
-class Validation(Section):
-    folds: Annotated[Whole, Field(ge=2, le=limits.FOLDS)] = 5
-    repeats: Annotated[Whole, Field(ge=1, le=limits.REPEATS)] = 1
-    by: Name | None = Field(default=None, description="Hold out each value of this column in turn.")
-    forward: bool = Field(default=False, description="With `by`: train on earlier values only.")
-    external: Data | None = None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.forward and not self.by:
-            raise mistake("`forward` needs `by`, the column that orders the periods.", "forward")
-        if self.by and self.repeats > 1:
-            raise mistake("folds given by a column are the same every time; remove `repeats`.", "repeats")
-        return self
-
-
-class Bootstrap(Section):
-    replicates: Annotated[Whole, Field(le=limits.REPLICATES)] = 200
-
-
-class Updating(Section):
-    subjects: Annotated[Names, Field(max_length=limits.CHOSEN_SUBJECTS)] = []
-
-
-Format = Literal["svg", "pdf"]
-
-
-class Report(Section):
-    figures: Annotated[list[Format], one_or_many(Format)] = []
 
 
 def _ascending(values: list[float]) -> list[float]:
@@ -109,14 +76,14 @@ class Analysis(Section):
         AfterValidator(_ascending),
     ]
     predictors: FormulaText = ""
-    targets: Annotated[list[TargetName], Field(min_length=1), one_or_many(TargetName), AfterValidator(no_repeats)] = [
-        OCCUPATION
-    ]
+    targets: Annotated[
+        list[DeclaredTarget], Field(min_length=1), one_or_many(DeclaredTarget), AfterValidator(no_repeats)
+    ] = Field(default_factory=lambda: list[Target]([OCCUPATION]))
     window: Positive | None = None
     population: ConditionText = ""
     missing: Literal["exclude", "impute"] = "exclude"
     models: Annotated[dict[Name, Method], Field(max_length=limits.MODELS), BeforeValidator(_not_empty)] = Field(
-        default_factory=default_models
+        default_factory=lambda: dict[str, Any](DEFAULT_MODELS), validate_default=True
     )
     censoring: Censoring = Censoring()
     validation: Validation = Validation()
@@ -138,10 +105,11 @@ class Analysis(Section):
     def fitted_models(self) -> dict[str, FittedMethod]:
         """The models fitted to cohorts, the reference last, with the study's defaults filled in."""
         declared = {name: model for name, model in self.models.items() if isinstance(model, FittedMethod)}
+        declared[REFERENCE] = FITTED_METHODS[REFERENCE_METHOD](method=REFERENCE_METHOD, predictors="")
         defaults = {"predictors": self.predictors, "population": self.population}
         return {
             name: model.model_copy(update={k: v for k, v in defaults.items() if getattr(model, k) is None})
-            for name, model in (declared | {REFERENCE: AalenJohansen(predictors="")}).items()
+            for name, model in declared.items()
         }
 
     @property
@@ -159,8 +127,19 @@ class Analysis(Section):
         }
 
     @property
+    def routes(self) -> dict[str, str]:
+        """Each model's route, or its method if it has none."""
+        declared = {name: getattr(model, "route", model.method) for name, model in self.models.items()}
+        return declared | {REFERENCE: REFERENCE}
+
+    @property
     def model_names(self) -> list[str]:
         return [*self.models, REFERENCE]
+
+    @property
+    def predicting_models(self) -> list[str]:
+        """Those that can predict for new people."""
+        return [name for name in self.model_names if not isinstance(self.models.get(name), Imported)]
 
     @property
     def formulas(self) -> list[str]:
@@ -217,11 +196,9 @@ class Analysis(Section):
         for name, model in self.models.items():
             if name == REFERENCE:
                 raise mistake("this name belongs to the Aalen-Johansen model, always added.", "models", name)
-            if isinstance(model, Cox):
-                for edge in model.edges:
-                    checked(self.graph.edge_named, edge, "models", name, "edges", edge)
-            elif isinstance(model, IntervalSteps):
-                self._check_step(model.step, "models", name, "step")
+            if isinstance(model, FittedMethod):
+                if problem := model.check(self.graph, self.horizons, self.fit_window):
+                    raise mistake(problem[0], "models", name, *problem[1:])
             elif isinstance(model, Blend):
                 self._check_blend(model, "models", name)
             elif isinstance(model, Imported):
@@ -230,15 +207,8 @@ class Analysis(Section):
                     raise mistake("there is no `validation.external` cohort.", "models", name, "evaluation")
         return self
 
-    def _check_target(self, target: str, *path: str) -> None:
-        if target.startswith(TRAVERSAL):
-            checked(self.graph.edge_named, target.removeprefix(TRAVERSAL), *path)
-
-    def _check_step(self, step: float, *path: str) -> None:
-        if self.fit_window / step > limits.INTERVAL_STEPS:
-            raise mistake(f"the window holds more than the limit of {limits.INTERVAL_STEPS:,} steps.", *path)
-        if off := [f"{h:g}" for h in self.horizons if abs(h - step * round(h / step)) > 1e-9 * h]:
-            raise mistake(f"horizons must be multiples of the step, and {first_few(off)} are not.", *path)
+    def _check_target(self, target: Target, *path: str) -> None:
+        checked(partial(target.process, self.graph), self.graph.transient[0], *path)
 
     def _check_blend(self, blend: Blend, *path: str) -> None:
         for member in blend.of:
@@ -268,10 +238,16 @@ class Study(Analysis):
     def cohorts(self) -> dict[str, Data]:
         return {STUDY: self.data} | ({EXTERNAL: self.validation.external} if self.validation.external else {})
 
-    def place_of(self, model: Imported) -> tuple[str, str]:
-        """Its cohort and target. One that the study lacks meets the first, so that the mismatch is shown."""
-        target = model.estimand.target if model.estimand.target in self.targets else self.targets[0]
-        return EXTERNAL if model.evaluation == "external" else STUDY, target
+    def models_at(self, role: str, target: Target) -> list[str]:
+        """Those with predictions there. An imported target that the study lacks meets the first, as a mismatch."""
+        names = []
+        for name in self.model_names:
+            if isinstance(model := self.models.get(name), Imported):
+                declared = model.estimand.target if model.estimand.target in self.targets else self.targets[0]
+                if declared != target or (model.evaluation == EXTERNAL) != (role == EXTERNAL):
+                    continue
+            names.append(name)
+        return names
 
     @model_validator(mode="after")
     def _valid_data(self) -> Self:

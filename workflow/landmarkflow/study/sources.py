@@ -187,3 +187,8 @@ class Data(Section):
     @property
     def tables(self) -> list[TableSource]:
         return [self.histories, *self.covariates]
+
+    @property
+    def needs_time_unit(self) -> bool:
+        """To turn dates into times, or to check R's durations."""
+        return bool(self.time_origin) or any(table.path.lower().endswith(".rds") for table in self.tables)

@@ -3,15 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from landmarkflow.data.histories import Sightings, run_ends, run_starts
+from landmarkflow.data.histories import Sightings, Visits, run_ends, run_starts
 from landmarkflow.data.layouts.rows import Rows
 from landmarkflow.data.times import NOISE, literal_date, merge_close
+from landmarkflow.study import sources
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.sources import LAST_VISIT, Visits
-from landmarkflow.study.targets import FIRST_EXIT, OCCUPATION, TRAVERSAL
+from landmarkflow.study.sources import LAST_VISIT
+from landmarkflow.study.targets import Target
 
 
-def read_visits(rows: Rows, source: Visits) -> Sightings:
+def read_visits(rows: Rows, source: sources.Visits) -> Sightings:
     graph, audit = rows.graph, rows.audit
     row_time = rows.required_time(source.time)
     row_state = rows.table.states(source.state, graph, source.codes, optional=True)
@@ -33,15 +34,15 @@ def read_visits(rows: Rows, source: Visits) -> Sightings:
     audit.note(np.count_nonzero(~followed), "Visits and absorptions left out for coming after the end of follow-up")
     subject, time, state, absorbed = (a[followed] for a in (subject, time, state, absorbed))
     previous_time, previous_state = np.roll(time, 1), np.roll(state, 1)
-    changed = run_starts(subject, state) & ~run_starts(subject)
-    changes = np.stack([subject[changed], previous_state[changed], state[changed]])
+    visits = Visits(subject, time, state)
+    changed = visits.changes
 
     still = np.flatnonzero(run_ends(subject) & ~absorbed)
     pieces = [(subject, time, state, np.zeros(len(subject)))]
     pieces.append((subject[still], np.maximum(end[subject[still]], time[still]), state[still], np.ones(len(still))))
     if source.between_visits == "shortest_route":
-        for a, b in np.unique(changes[1:], axis=1).T.tolist():
-            chosen = np.flatnonzero(changed & (previous_state == a) & (state == b))
+        for a, b in np.unique([previous_state[changed], state[changed]], axis=1).T.tolist():
+            chosen = changed[(previous_state[changed] == a) & (state[changed] == b)]
             routes = graph.shortest_routes(a, b)
             if len(routes) > 1:
                 audit.fault(
@@ -57,11 +58,11 @@ def read_visits(rows: Rows, source: Visits) -> Sightings:
     rank = np.where(np.isin(state, graph.absorbing), 1, rank)
     time = merge_close(time)
     order = np.lexsort((rank, time, subject))
-    return Sightings(subject[order], time[order], state[order], row_time, row_absorbed.astype(int), changes)
+    return Sightings(subject[order], time[order], state[order], row_time, row_absorbed.astype(int), visits)
 
 
 def _end_of_follow_up(
-    rows: Rows, source: Visits, subject: np.ndarray, time: np.ndarray, absorbed: np.ndarray
+    rows: Rows, source: sources.Visits, subject: np.ndarray, time: np.ndarray, absorbed: np.ndarray
 ) -> np.ndarray:
     """By subject, from the visits in order. It is never later than the data or the study file say."""
     audit, last = rows.audit, run_ends(subject)
@@ -107,20 +108,15 @@ def _common_end(rows: Rows, text: str) -> np.ndarray:
     return (date - rows.calendar.origin.reindex(rows.audit.ids).to_numpy()) / rows.calendar.days_per_unit
 
 
-def count_ambiguous(changes: np.ndarray, graph: StateGraph, target: str) -> int:
+def count_ambiguous(visits: Visits, graph: StateGraph, target: Target) -> int:
     """How many histories have a change between visits whose unseen route could alter the target."""
+    changed = visits.changes
+    before, after = visits.state[changed - 1], visits.state[changed]
     unclear = np.zeros((len(graph.states),) * 2, bool)
-    for a, b in np.unique(changes[1:], axis=1).T.tolist():
+    for a, b in np.unique([before, after], axis=1).T.tolist():
         # Routes that neither return to where they began nor go on past where they end.
         between = tuple((u, v) for u, v in graph.edges if v != a and u != b)
         routes = StateGraph(graph.states, between)
-        used = [(u, v) for u, v in between if u in routes.reachable(a) and b in routes.reachable(v)]
-        if target == OCCUPATION:
-            unclear[a, b] = used != [(a, b)]
-        elif target == FIRST_EXIT:
-            unclear[a, b] = sum(u == a for u, _ in used) > 1
-        else:
-            edge = graph.edges[graph.edge_named(target.removeprefix(TRAVERSAL))]
-            without = StateGraph(graph.states, tuple(other for other in used if other != edge))
-            unclear[a, b] = edge in used and b in without.reachable(a)
-    return len(np.unique(changes[0, unclear[changes[1], changes[2]]]))
+        usable = [(u, v) for u, v in between if u in routes.reachable(a) and b in routes.reachable(v)]
+        unclear[a, b] = target.hidden_between_visits(graph, (a, b), usable)
+    return len(np.unique(visits.subject[changed[unclear[before, after]]]))

@@ -49,7 +49,7 @@ def from_frame(frame: pd.DataFrame) -> Grid:
         for name, column in frame.items()
         if isinstance(column.dtype, pd.CategoricalDtype)
     }
-    factors = tuple(name for name, own in levels.items() if pd.notna(pd.to_numeric(own, errors="coerce")).any())
+    factors = tuple(name for name, words in levels.items() if pd.notna(pd.to_numeric(words, errors="coerce")).any())
     columns = [plain(column) for _, column in frame.items()]
     return Grid([str(name) for name in frame], columns, factors=factors, levels=levels)
 

@@ -1,83 +1,120 @@
 """Stages from the data to a cohort's outcomes."""
 
-import hashlib
-import json
+from collections.abc import Mapping, Sequence
 
-from landmarkflow import storage
+import pandas as pd
+
 from landmarkflow.data import dataset as datasets
 from landmarkflow.data import selection
-from landmarkflow.data.cohort import build_cohort
+from landmarkflow.data.cohort import Cohort, build_cohort
+from landmarkflow.data.dataset import Dataset
+from landmarkflow.data.sample import Sample
 from landmarkflow.data.screening import screen
 from landmarkflow.evaluation import description
 from landmarkflow.evaluation.discordance import discordance
-from landmarkflow.evaluation.folds import WHOLE
+from landmarkflow.evaluation.folds import Folds, assign_folds
 from landmarkflow.evaluation.outcomes import assess_follow_up, observe
-from landmarkflow.evaluation.predictions import fit_censorings
-from landmarkflow.models.base import curve_grid
-from landmarkflow.pipeline.stages.task import RESULT, Stored, Task, stage
+from landmarkflow.evaluation.profiles import Declared, choose_profiles
+from landmarkflow.evaluation.trajectories import profile_table
+from landmarkflow.models.base import Horizons, curve_grid
+from landmarkflow.models.censoring import CensoringModel, Reach, fit_censoring
+from landmarkflow.pipeline.jobs import Outputs, stage
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.schema import STUDY
+from landmarkflow.study.settings import Validation
 from landmarkflow.study.sources import Data
+from landmarkflow.study.targets import Target
 
 
-@stage
-def ingest(task: Task) -> Stored:
-    data = task["data"] | {"histories": task.with_paths(task["data"]["histories"])}
-    data["covariates"] = [task.with_paths(source) for source in data["covariates"]]
-    with task.unchanged_files():
-        dataset = datasets.ingest(Data.model_validate(data), StateGraph.declare(task["states"]), task["time_unit"])
-    return {"dataset": dataset}
+@stage("{role} data", "dataset", audits=True)
+def ingest(data: Data, frames: Mapping[str, pd.DataFrame], graph: StateGraph, time_unit: str) -> Outputs:
+    return {"dataset": datasets.ingest(data, graph, time_unit, frames)}
 
 
-@stage
-def audit(task: Task) -> Stored:
-    dataset = task.read("dataset")
-    tables = {"data_notes": description.notes_table(task["role"], dataset.all_notes(task["targets"]))}
-    if task["role"] == STUDY:
+@stage("notes on the {role} data", "tables", audits=True)
+def audit(dataset: Dataset, role: str, targets: Sequence[Target]) -> Outputs:
+    tables = {"data_notes": description.notes_table(role, dataset.all_notes(targets))}
+    if role == STUDY:
         tables["transitions"] = description.transition_table(dataset.graph, dataset.transition_counts())
     return {"tables": tables}
 
 
-@stage
-def select(task: Task) -> Stored:
-    dataset = task.read("dataset")
-    chosen = selection.select(dataset, task["landmark"], task["formulas"], task["populations"], task["impute"])
-    cautions = screen(dataset, task["landmark"], chosen, task["formulas"], task["baselines"], task["known_in_advance"])
-    notes = description.notes_table(task["role"], dict.fromkeys(cautions, True))
-    (task.folder / "members.json").write_text(json.dumps(hashlib.sha256(chosen.stays.tobytes()).hexdigest()))
-    origin = dataset.histories.source[chosen.stays]
-    flow = description.flow_table(dataset.graph, task["role"], task["landmark"], origin, chosen.exclusions)
-    return {"stays": chosen.stays, "tables": {"cohort": flow, "data_notes": notes}}
+@stage("folds", "folds", audits=True)
+def split(dataset: Dataset, validation: Validation, seed: int) -> Outputs:
+    return {"folds": assign_folds(dataset, validation, seed)}
 
 
-@stage
-def cohort(task: Task) -> Stored:
-    stays = storage.load(task.cache.root / task.job.context["selection"] / RESULT, "stays")
-    return {"cohort": build_cohort(task.read("dataset"), task["landmark"], task["window"], stays, task["baselines"])}
-
-
-@stage
-def censoring(task: Task) -> Stored:
-    models = fit_censorings(task.cohort, task["predictors"], task.folds, [WHOLE, *task.folds.outer])
-    return {"censoring": models.pop(WHOLE), "by_fold": models}
-
-
-@stage
-def outcomes(task: Task) -> Stored:
-    model = task.read("censoring")
-    return {
-        "outcomes": observe(task.cohort, model, *task.question),
-        "follow_up": assess_follow_up(task.cohort, *task.question),
-        "reach": model.reach(task.cohort, curve_grid(task.cohort.window, task["horizons"])),
-    }
-
-
-@stage
-def describe(task: Task) -> Stored:
-    ranges = {name: description.training_range(task.cohort.people[name]) for name in task["variables"]}
+@stage("cohort", "cohort", "tables", audits=True)
+def select(
+    dataset: Dataset,
+    role: str,
+    landmark: float,
+    window: float,
+    formulas: Sequence[str],
+    populations: Sequence[str],
+    impute: bool,
+    baselines: Mapping[str, str],
+    known_in_advance: Sequence[str],
+) -> Outputs:
+    chosen = selection.select(dataset, landmark, formulas, populations, impute)
+    cautions = screen(dataset, landmark, chosen, formulas, baselines, known_in_advance)
+    cohort = build_cohort(dataset, landmark, window, chosen.stays, baselines)
     tables = {
-        "transitions": description.window_transitions(task.cohort),
-        "baseline": description.baseline_table(task.cohort, task["variables"]),
-        "discordance": discordance(task.cohort, task.read("censoring"), task["horizons"]),
+        "cohort": description.flow_table(dataset.graph, role, landmark, cohort.origin, chosen.exclusions),
+        "data_notes": description.notes_table(role, dict.fromkeys(cautions, True)),
     }
-    return {"ranges": ranges, "tables": tables}
+    return {"cohort": cohort, "tables": tables}
+
+
+@stage("description", "ranges", "profiles", "tables", audits=True)
+def describe(
+    cohort: Cohort, folds: Folds | None, variables: Sequence[str], declared: Declared, formula: str, population: str
+) -> Outputs:
+    if folds:
+        folds.of(cohort)  # refuses a member without a fold, before anything is fitted
+    profiles = choose_profiles(cohort, declared, formula, population)
+    tables = {
+        "transitions": description.window_transitions(cohort),
+        "baseline": description.baseline_table(cohort, variables),
+        "profiles": profile_table(cohort.graph, profiles, cohort.landmark, variables),
+    }
+    ranges = {name: description.training_range(cohort.people[name]) for name in variables}
+    return {"ranges": ranges, "profiles": profiles, "tables": tables}
+
+
+@stage("censoring model", "censoring", "by_fold")
+def weigh(dataset: Dataset, cohort: Cohort, folds: Folds | None, formula: str) -> Outputs:
+    whole = Sample.whole(dataset, {cohort.landmark: cohort})
+    samples = {split: whole.only(folds.train(split)) for split in folds.outer} if folds else {}
+    return {
+        "censoring": fit_censoring(whole.at(cohort.landmark), formula),
+        "by_fold": {split: fit_censoring(sample.at(cohort.landmark), formula) for split, sample in samples.items()},
+    }
+
+
+@stage("follow-up", "follow_up")
+def follow_up(cohort: Cohort, target: Target, horizons: Horizons, population: str) -> Outputs:
+    return {"follow_up": assess_follow_up(cohort, target, horizons, population)}
+
+
+@stage("outcomes", "outcomes", "reach", "extrapolated", "tables")
+def label(
+    cohort: Cohort,
+    censoring: CensoringModel,
+    trained: Reach | None,
+    target: Target,
+    horizons: Horizons,
+    with_discordance: bool,
+) -> Outputs:
+    """Predictions for an external cohort are extrapolated or not by the study's follow-up, `trained`."""
+    outcomes = observe(cohort, censoring, target, horizons)
+    extrapolated = outcomes.beyond
+    if trained:
+        beyond = trained.beyond(cohort.people, horizons)
+        extrapolated = {origin: beyond[:, members] for origin, members in cohort.members.items()}
+    return {
+        "outcomes": outcomes,
+        "reach": censoring.reach(cohort, curve_grid(cohort.window, horizons)),
+        "extrapolated": extrapolated,
+        "tables": {"discordance": discordance(cohort, censoring, horizons)} if with_discordance else {},
+    }

@@ -1,154 +1,126 @@
-"""Stages that fit models and predict cohorts."""
+"""Stages that fit models. Their inputs go by landmark: one of them, or all for a method that is fitted per study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from landmarkflow.evaluation import blend as blending
-from landmarkflow.evaluation.bootstrap import refit
-from landmarkflow.evaluation.folds import WHOLE, Split
-from landmarkflow.evaluation.imported import imported_predictions
-from landmarkflow.evaluation.imported import read_imported as read_rows
-from landmarkflow.evaluation.outcomes import assess_follow_up
-from landmarkflow.evaluation.predictions import EXTERNAL, Predictions, cross_predict, fit_splits, predict_external
-from landmarkflow.models.base import Fit
-from landmarkflow.models.censoring import CensoringModel
-from landmarkflow.models.saved import Block, LandmarkModel, SavedModel
-from landmarkflow.pipeline.export import PREDICTION_SCHEMA, prediction_rows, write_parquet
-from landmarkflow.pipeline.stages.task import Stored, Task, stage
-from landmarkflow.study.methods import Blend, Imported
-from landmarkflow.study.targets import derive
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.dataset import Dataset
+from landmarkflow.data.sample import Sample
+from landmarkflow.evaluation.blend import Weights, predict_inner
+from landmarkflow.evaluation.effects import slope_tables
+from landmarkflow.evaluation.folds import Folds, Split
+from landmarkflow.evaluation.outcomes import FollowUp
+from landmarkflow.evaluation.refitting import fit_folds, fit_replicates, splits_for
+from landmarkflow.models import saved_file
+from landmarkflow.models.base import Fitted, fit_model
+from landmarkflow.models.censoring import CensoringModel, Reach
+from landmarkflow.models.edge_fits import EdgeFit, SemiMarkovFit
+from landmarkflow.models.saved import LandmarkModel, SavedModel
+from landmarkflow.models.training import Training
+from landmarkflow.pipeline.export import write_parquet
+from landmarkflow.pipeline.jobs import Outputs, stage
+from landmarkflow.study.methods import FittedMethod
+from landmarkflow.study.targets import Target
 
-_PEOPLE_PER_ROW_GROUP = 50_000
+_HAZARD_SCHEMA = pa.schema(
+    {"model": pa.string(), "landmark": pa.float64(), "from": pa.string(), "to": pa.string(), "clock": pa.string()}
+    | {"time": pa.float64(), "cumulative_hazard": pa.float64()}
+)
 
-
-def _censorings(task: Task) -> dict[Split, CensoringModel]:
-    return {WHOLE: task.read("censoring"), **task.read("censoring", "by_fold")} if "censoring" in task else {}
-
-
-@stage
-def fit(task: Task) -> Stored:
-    splits = [WHOLE, *task.folds.outer]
-    fits = fit_splits(task.method, task.cohort, task.folds, splits, *task.question, _censorings(task))
-    return {"fits": [fits.pop(WHOLE)], "by_fold": fits}
+Cell = tuple[float, Target]
 
 
-@stage
-def bootstrap(task: Task) -> Stored:
-    censoring = task.read("censoring") if "censoring" in task else None
-    replicates = range(*task["replicates"])
-    return {"fits": refit(task.method, task.cohort, censoring, *task.question, task["seed"], replicates)}
+def whole_training(
+    dataset: Dataset,
+    cohorts: Mapping[float, Cohort],
+    censorings: Mapping[float, CensoringModel],
+    target: Target,
+    horizons: tuple[float, ...],
+) -> Training:
+    return Training(Sample.whole(dataset, cohorts), target, horizons, censorings)
 
 
-@stage
-def nested(task: Task) -> Stored:
-    return {"nested": blending.predict_inner(task.method, task.cohort, task.folds, task["censoring"], *task.question)}
+@stage("fit {model}", "fit", "by_fold")
+def fit(
+    method: FittedMethod,
+    folds: Folds | None,
+    fold_censorings: Mapping[float, Mapping[Split, CensoringModel]],
+    **given: Any,
+) -> Outputs:
+    training, by_fold = whole_training(**given), {}
+    if folds:
+        by_fold = fit_folds(method, training, folds, splits_for(method, training.sample, folds).outer, fold_censorings)
+    return {"fit": fit_model(method, training), "by_fold": by_fold}
 
 
-def _beyond(task: Task) -> dict[int, np.ndarray]:
-    if "reach" not in task:
-        return task.read("outcomes").beyond
-    everyone = task.read("reach").beyond(task.cohort.people, task["horizons"])  # by the study's follow-up
-    return {origin: everyone[:, members] for origin, members in task.cohort.members.items()}
+@stage("bootstrap {model}", "fits")
+def bootstrap(method: FittedMethod, seed: int, replicates: range, **given: Any) -> Outputs:
+    return {"fits": fit_replicates(method, whole_training(**given), seed, replicates)}
 
 
-def _store(task: Task, predictions: Predictions) -> Stored:
-    """With repeated folds, the table holds the first repeat, so that its keys stay unique."""
-    cohort, (target, horizons) = task.cohort, task.question
-    beyond = _beyond(task)
-
-    def rows() -> Iterator[pa.Table]:
-        for evaluation, by_origin in predictions.values.items():
-            for origin, values in by_origin.items():
-                process, ids = derive(cohort.graph, target, origin), cohort.people.ids[cohort.members[origin]]
-                for low in range(0, len(ids), _PEOPLE_PER_ROW_GROUP):
-                    part = slice(low, low + _PEOPLE_PER_ROW_GROUP)
-                    block = Block(
-                        task["model"],
-                        cohort.landmark,
-                        process,
-                        ids[part],
-                        horizons,
-                        values[0, ..., part],
-                        beyond[origin][:, part],
-                    )
-                    yield prediction_rows(block, evaluation)
-
-    write_parquet(rows(), PREDICTION_SCHEMA, task.folder / "part.parquet")
-    return {"predictions": predictions, "estimand": predictions.estimand}
+@stage("inner folds of {model}", "predictions")
+def inner_folds(method: FittedMethod, folds: Folds, censoring_formula: str, **given: Any) -> Outputs:
+    return {"predictions": predict_inner(method, whole_training(censorings={}, **given), folds, censoring_formula)}
 
 
-@stage
-def predict(task: Task) -> Stored:
-    (whole,), follow_up = task.read("fit", "fits"), task.read("outcomes", "follow_up")
-    if not task.cohort.inside(population := whole.basis.condition).all():  # its follow-up may be shorter
-        follow_up = assess_follow_up(task.cohort, *task.question, population)
-    if "trained" in task:
-        follow_ups = [task.read("trained", "follow_up"), follow_up]
-        return _store(task, predict_external(whole, task.cohort, follow_ups, *task.question))
-    fits = {WHOLE: whole, **task.read("fit", "by_fold")}
-    predictions = cross_predict(fits, task.cohort, task.folds, follow_up, *task.question)
-    return _store(task, predictions) | {"follow_up": follow_up}
+@stage("effects and checks of {model}", "tables", "hazards.parquet")
+def inspect(
+    model: str, method: FittedMethod, fit: Fitted, follow_ups: Mapping[float, FollowUp], **given: Any
+) -> Outputs:
+    training = whole_training(**given)
+    tables = slope_tables(method, fit, training, follow_ups)
+    for table in tables.values():
+        table.insert(0, "model", model)
+    cohorts = training.sample.cohorts
+    edge_fits = [at_landmark for at_landmark in map(fit.at, cohorts) if isinstance(at_landmark, EdgeFit)]
+    if method.has_hazards:
+        from landmarkflow.evaluation.assumptions import check_assumptions  # scipy.special is slow to import
+
+        checks = [check_assumptions(model, edge_fit, cohorts[edge_fit.basis.landmark]) for edge_fit in edge_fits]
+        tables["assumptions"] = pd.concat(checks)
+    hazards = (table for edge_fit in edge_fits for table in _hazard_tables(model, edge_fit))
+    return {"tables": tables, "hazards.parquet": partial(write_parquet, hazards, _HAZARD_SCHEMA)}
 
 
-@stage
-def blend(task: Task) -> Stored:
-    declared, members = Blend.model_validate(task["blend"]), task.group("member", "predictions")
-    stand_ins = [members[name] for name in task["stand_ins"]]
-    if "weights" in task:  # an external cohort takes the study's weights
-        blended = blending.blend_predictions(members, {WHOLE: task.read("weights")})
-        beyond = {EXTERNAL: {origin: own[None] for origin, own in _beyond(task).items()}}
-        return _store(task, blending.with_stand_ins(blended, stand_ins, beyond)) | {"tables": {}}
-    weights = {WHOLE: blending.fixed_weights(declared)}
-    if declared.weights == "learned":
-        inner = task.group("nested", "nested")
-        weights = blending.learn_weights(
-            members, inner, task.cohort, task.folds, _censorings(task), task.read("outcomes")
-        )
-    rows = [(task["model"], task["target"], task.cohort.landmark, *item) for item in weights[WHOLE].items()]
-    table = pd.DataFrame(rows, columns=["model", "target", "landmark", "member", "weight"])
-    blended = blending.blend_predictions(members, weights, task.cohort, task.folds)
-    if stand_ins:
-        beyond = blending.beyond_by_fold(task.cohort, task.folds, _censorings(task), task["horizons"])
-        blended = blending.with_stand_ins(blended, stand_ins, beyond)
-    return _store(task, blended) | {"weights": weights[WHOLE], "tables": {"blend_weights": table}}
+def _hazard_tables(model: str, fit: EdgeFit) -> Iterator[pa.Table]:
+    graph = fit.basis.graph
+    clock = "reset" if isinstance(fit, SemiMarkovFit) else "forward"
+    for (source, destination), hazard in zip(graph.edges, fit.hazards, strict=True):
+        if hazard.regression and not fit.basis.few_in(source):
+            times, cumulative = hazard.curve()
+            columns: dict[str, Any] = {"model": model, "landmark": fit.basis.landmark, "clock": clock}
+            columns |= {"from": graph.states[source], "to": graph.states[destination]}
+            table = pd.DataFrame(columns | {"time": times, "cumulative_hazard": cumulative})
+            yield pa.Table.from_pandas(table, _HAZARD_SCHEMA)
 
 
-@stage
-def read_imported(task: Task) -> Stored:
-    dataset = task.read("dataset")
-    with task.unchanged_files():
-        return {"rows": read_rows(Imported.model_validate(task.with_paths(task["source"])), dataset.graph, dataset.ids)}
-
-
-@stage
-def imported(task: Task) -> Stored:
-    source, follow_up = (Imported.model_validate(task.with_paths(task["source"])), task.read("outcomes", "follow_up"))
-    return _store(task, imported_predictions(source, task.read("rows"), task.cohort, follow_up, *task.question))
-
-
-@stage
-def save_model(task: Task) -> Stored:
-    landmarks, horizons = {}, tuple(task["horizons"])
-    for landmark in task["landmarks"]:
-        fits: dict[tuple[str, str], Fit] = {}
-        blends: dict[tuple[str, str], dict[str, float]] = {}
-        followed: dict[tuple[str, str, int], np.ndarray] = {}
-        for index, target in enumerate(task["targets"]):
-            prefix = f"{landmark!r} {index}"
-            for name, (whole,) in task.group(f"{prefix} fit", "fits").items():
-                fits[name, getattr(whole, "target", "")] = whole.shareable()
-            blends |= {(name, target): own for name, own in task.group(f"{prefix} blend", "weights").items()}
-            for name, follow_up in task.group(f"{prefix} predicted", "follow_up").items():
-                followed |= {(name, target, origin): follow_up.covers(origin, horizons) for origin in follow_up.poor}
-        ranges = task.read(f"{landmark!r} description", "ranges")
-        landmarks[landmark] = LandmarkModel(
-            fits, blends, followed, ranges, task.read(f"{landmark!r} reach", "reach"), task["stand_ins"]
-        )
-        if not any(fit.basis.origins for fit in fits.values()):  # even the levels would be a few people's
-            landmarks[landmark] = LandmarkModel({}, {}, {}, {})
-    names = (tuple(task["targets"]), tuple(task["models"]), task["codes"], task["imputes"])
-    SavedModel(whole.basis.graph, task["time_unit"], horizons, *names, landmarks).save(task.folder / "model.npz")
-    return {}
+@stage("saved model", "fitted", "model.npz")
+def save_model(
+    fits: Mapping[Cell, Mapping[str, Fitted]],
+    follow_ups: Mapping[Cell, Mapping[str, FollowUp]],
+    blends: Mapping[Cell, Mapping[str, Weights]],
+    ranges: Mapping[float, dict[str, Any]],
+    reaches: Mapping[float, Reach],
+    stand_ins: Mapping[str, Sequence[str]],
+    outline: Mapping[str, Any],
+) -> Outputs:
+    standing_in = {name: tuple(members) for name, members in stand_ins.items()}
+    landmarks = {at: LandmarkModel({}, {}, {}, ranges[at], reaches[at], standing_in) for at in ranges}
+    for (landmark, target), by_model in fits.items():
+        saved = landmarks[landmark]
+        for name, fitted in by_model.items():
+            shared = fitted.at(landmark).shareable()
+            saved.fits[name, target.name if hasattr(shared, "target") else ""] = shared
+            follow_up = follow_ups[landmark, target][name]
+            for origin in follow_up.poor:
+                saved.followed[name, target.name, origin] = follow_up.covers(origin, outline["horizons"])
+        saved.blends.update({(name, target.name): weights for name, weights in blends[landmark, target].items()})
+    for landmark, saved in landmarks.items():
+        if not any(shared.basis.origins for shared in saved.fits.values()):  # even the levels would be a few people's
+            landmarks[landmark] = LandmarkModel({}, {}, {}, {}, None, {})
+    model = SavedModel(**outline, landmarks=landmarks)
+    return {"fitted": model, "model.npz": partial(saved_file.save_model, model)}

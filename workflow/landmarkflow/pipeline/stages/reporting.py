@@ -1,97 +1,81 @@
-"""Stages that gather results: the tables, the page, the figures and a simulation's summary."""
+"""Stages that gather results: the tables, the page and the figures."""
 
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from platformdirs import user_cache_path
 
 from landmarkflow.evaluation.effects import COEFFICIENT_COLUMNS, EFFECT_COLUMNS
 from landmarkflow.evaluation.headlines import adjust_headlines
-from landmarkflow.evaluation.scores import ALL
-from landmarkflow.pipeline.cache import read_json, write_json
-from landmarkflow.pipeline.export import write_csv
-from landmarkflow.pipeline.stages.task import Stored, Task, stage
-from landmarkflow.report import figures as figure_files
-from landmarkflow.report import findings, page
+from landmarkflow.pipeline.export import write_tables
+from landmarkflow.pipeline.files import read_json, write_json
+from landmarkflow.pipeline.fingerprint import version
+from landmarkflow.pipeline.jobs import Outputs, stage
+from landmarkflow.report import figures, findings, page
 from landmarkflow.report.results import Results
-from landmarkflow.simulation import experiment
-from landmarkflow.simulation.scenario import Simulation
 
-# Rows that several jobs give alike: landmarks share wild values, targets the profiles, and cohorts the alignment.
-_UNIQUE_BY = {
-    "data_notes": ["cohort", "note"],
-    "profiles": ["profile", "landmark", "origin", "variable"],
-    "alignment": ["model_a", "model_b", "target", "landmark", "dimension"],
-}
+Tables = dict[str, pd.DataFrame]
+
+_EVEN_IF_ALL_ARE_IMPORTED = {"coefficients": COEFFICIENT_COLUMNS, "effects": EFFECT_COLUMNS}
+ALWAYS = tuple(_EVEN_IF_ALL_ARE_IMPORTED)
+# Rows that several jobs give alike: landmarks share wild values, and cohorts the alignment.
+_UNIQUE_BY = {"data_notes": ["cohort", "note"], "alignment": ["model_a", "model_b", "target", "landmark", "dimension"]}
 
 
-@stage
-def tables(task: Task) -> Stored:
-    always = {"coefficients": COEFFICIENT_COLUMNS, "effects": EFFECT_COLUMNS}  # even if every model is imported
-    parts = {name: [pd.DataFrame(columns=["model", *columns])] for name, columns in always.items()}
-    for role, model in zip(task.job.inputs, task["names"], strict=True):
-        for name, table in task.read(role, "tables").items():
-            if model:
-                table.insert(0, "model", model)
-            parts.setdefault(name, []).append(table)
-    joined = {name: pd.concat([t for t in own if len(t)] or own[:1], ignore_index=True) for name, own in parts.items()}
-    joined |= {name: joined[name].drop_duplicates(keys) for name, keys in _UNIQUE_BY.items()}
-    joined["comparison"] = adjust_headlines(joined["comparison"])
-    for name, table in joined.items():
-        write_csv(table, task.folder / f"{name}.csv")
-    return {"tables": joined}
+def text_file(text: str) -> Callable[[Path], object]:
+    return partial(Path.write_bytes, data=text.encode())
 
 
-@stage
-def scripts(task: Task) -> Stored:
-    """The bundle takes two seconds to build and is the same for every study, so the user's cache keeps it too."""
-    shared = user_cache_path("landmarkflow") / f"scripts-{task.job.software['libraries']['vl-convert-python']}.json"
-    if not (bundle := read_json(shared, "")):
-        bundle = page.chart_scripts()
+def provenance_file(provenance: Mapping[str, Any]) -> Callable[[Path], object]:
+    return text_file(json.dumps(provenance, indent=2) + "\n")
+
+
+@stage("result tables", "tables", "files/")
+def tabulate(parts: Sequence[Tables]) -> Outputs:
+    pieces = {name: [pd.DataFrame(columns=["model", *columns])] for name, columns in _EVEN_IF_ALL_ARE_IMPORTED.items()}
+    for part in parts:
+        for name, table in part.items():
+            pieces.setdefault(name, []).append(table)
+    tables = {
+        name: pd.concat([table for table in same if len(table)] or same[:1], ignore_index=True)
+        for name, same in pieces.items()
+    }
+    tables |= {name: tables[name].drop_duplicates(keys) for name, keys in _UNIQUE_BY.items()}
+    tables["comparison"] = adjust_headlines(tables["comparison"])
+    return {"tables": tables, "files/": partial(write_tables, tables)}
+
+
+@stage("chart scripts", "scripts")
+def bundle() -> Outputs:
+    """It takes two seconds to build and is the same for every study, so the user's cache keeps it too."""
+    shared = user_cache_path("landmarkflow") / f"scripts-{version('vl-convert-python')}.json"
+    if not (scripts := read_json(shared, "")):
+        scripts = page.chart_scripts()
         with suppress(OSError):
-            shared.parent.mkdir(parents=True, exist_ok=True)
-            write_json(bundle, shared)
-    (task.folder / "scripts.js").write_text(bundle, "utf-8")
-    return {}
+            write_json(scripts, shared)
+    return {"scripts": scripts}
 
 
-@stage
-def figures(task: Task) -> Stored:
-    for name, content in figure_files.draw(Results(task["study"], task.read("tables"))):
-        (task.folder / name).write_bytes(content)
-    return {}
+@stage("figures", "files/")
+def draw_figures(tables: Tables, study: dict[str, Any]) -> Outputs:
+    return {"files/": partial(_write_files, figures.draw(Results(study, tables)))}
 
 
-@stage
-def report(task: Task) -> Stored:
-    results = Results(task["provenance"]["study"], task.read("tables"))
-    html = page.render(results, task["provenance"], task.path("scripts", "scripts.js").read_text("utf-8"))
-    (task.folder / "report.html").write_text(html, "utf-8")
-    (task.folder / "summary.txt").write_text(findings.summary(results), "utf-8")
-    return {}
+def _write_files(files: Iterable[tuple[str, bytes]], folder: Path) -> None:
+    for name, content in files:
+        (folder / name).write_bytes(content)
 
 
-@stage
-def simulate(task: Task) -> Stored:
-    simulation = Simulation.model_validate(task["simulation"])
-    (scenario,) = simulation.scenarios.values()
-    return {"results": experiment.run_replicates(simulation, scenario, range(*task["replicates"]))}
-
-
-@stage
-def summarise(task: Task) -> Stored:
-    shards = zip(task.job.inputs, task["names"], strict=True)
-    results = pd.concat([task.read(role, "results").assign(scenario=name) for role, name in shards])
-    summary = experiment.summarise(results)
-    write_csv(summary, task.folder / "simulation.csv")
-    overall = results[results["origin"] == ALL]
-    write_csv(
-        overall[["scenario", "replicate", "model", "target", "landmark", "metric", "value"]],
-        task.folder / "replicates.csv",
-    )
-    shown = summary[summary["origin"] == ALL]
-    shown = shown.assign(text=[f"{a:.4f} ({b:.4f})" for a, b in zip(shown["estimate"], shown["mc_error"], strict=True)])
-    wide = shown.pivot_table("text", ["scenario", "target", "landmark", "model"], "metric", "first", sort=False)
-    text = f"Means over origins and horizons, with Monte Carlo errors:\n{wide.rename_axis(columns=None).to_string()}"
-    (task.folder / "summary.txt").write_text(text, "utf-8")
-    return {}
+@stage("report", "report.html", "summary.txt", "provenance.json")
+def report(tables: Tables, scripts: str, provenance: dict[str, Any]) -> Outputs:
+    results = Results(provenance["study"], tables)
+    return {
+        "report.html": text_file(page.render(results, provenance, scripts)),
+        "summary.txt": text_file(findings.summary(results)),
+        "provenance.json": provenance_file(provenance),
+    }

@@ -1,64 +1,89 @@
 """Stages about single people: profiles' trajectories, and chosen subjects' updates."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pandas as pd
 
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.covariates import People
+from landmarkflow.data.dataset import Dataset
 from landmarkflow.errors import UserError
 from landmarkflow.evaluation import trajectories as curves
-from landmarkflow.evaluation import updating as updates
-from landmarkflow.evaluation.profiles import choose_profiles
+from landmarkflow.evaluation import updating
+from landmarkflow.evaluation.alignment import Pairs, route_pairs
+from landmarkflow.evaluation.blend import Weights
+from landmarkflow.evaluation.outcomes import FollowUp
+from landmarkflow.models.base import Fitted, Horizons
+from landmarkflow.models.censoring import Reach
 from landmarkflow.models.saved import SavedModel
-from landmarkflow.pipeline.stages.evaluating import route_pairs
-from landmarkflow.pipeline.stages.task import Stored, Task, stage
-from landmarkflow.study.targets import OCCUPATION
+from landmarkflow.pipeline.jobs import Outputs, stage
+from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.targets import Target
+
+TABLES = (*curves.COLUMNS, "transition_matrices")
 
 
-@stage
-def profiles(task: Task) -> Stored:
-    return {"profiles": choose_profiles(task.cohort, task["profiles"], task["predictors"], task["population"])}
-
-
-@stage
-def trace(task: Task) -> Stored:
+@stage("curves of {model}", "traces")
+def trace(
+    fit: Fitted,
+    replicates: Sequence[Sequence[Fitted]],
+    profiles: Mapping[int, People],
+    landmark: float,
+    target: Target,
+    horizons: Horizons,
+) -> Outputs:
+    fits = [fitted.at(landmark) for shard in ([fit], *replicates) for fitted in shard]
     try:
-        return {"traces": curves.trace(task.read("fit", "fits"), task.read("profiles"), *task.question)}
+        return {"traces": curves.trace(fits, profiles, target, horizons)}
     except UserError as error:
         raise UserError(f"profiles: {error}") from None
 
 
-@stage
-def trajectories(task: Task) -> Stored:
-    fits = {name: whole for name, (whole,) in task.group("fit", "fits").items()}
-    shards, follow_ups = task.group("trace", "traces"), task.group("predicted", "follow_up")
-    target, horizons = task.question
-    traces = {}
-    for name in fits:
-        joined = curves.join([own for role, own in shards.items() if role.rpartition(" ")[0] == name])
-        traces[name] = joined.within(follow_ups[name], horizons)
-    blends = task.group("blend", "weights")
-    reach, people = task.read("reach"), task.read("profiles")
+@stage("trajectories", "tables")
+def trajectories(
+    fits: Mapping[str, Fitted],
+    traces: Mapping[str, curves.Traces],
+    follow_ups: Mapping[str, FollowUp],
+    blends: Mapping[str, Weights],
+    profiles: Mapping[int, People],
+    reach: Reach,
+    pairs: Pairs,
+    stand_ins: Mapping[str, Sequence[str]],
+    models: Sequence[str],
+    landmark: float,
+    target: Target,
+    horizons: Horizons,
+) -> Outputs:
+    shown = {name: traced.within(follow_ups[name], horizons) for name, traced in traces.items()}
     for name, weights in blends.items():
-        traces[name] = curves.blend_traces(traces, weights, task["stand_ins"][name], reach, people)
-    traces = {name: traces[name] for name in task["models"] if name in traces}
-    pairs = [pair for pair in route_pairs(task, list(blends)) if set(pair) <= set(traces)]
-    basis = next(iter(fits.values())).basis
-    tables = curves.trajectory_tables(basis.graph, traces, pairs, people, target, basis.landmark, horizons, reach)
-    tables["transition_matrices"] = curves.matrix_table(fits, people, follow_ups, target, horizons)
-    tables["profiles"] = curves.profile_table(basis.graph, people, basis.landmark, task["variables"])
+        shown[name] = curves.blend_traces(shown, weights, stand_ins[name], reach, profiles)
+    shown = {name: shown[name] for name in models}
+    routes = [pair for pair in route_pairs(pairs, list(blends)) if set(pair) <= set(shown)]
+    here = {name: fitted.at(landmark) for name, fitted in fits.items()}
+    tables = curves.trajectory_tables(
+        here[REFERENCE].basis.graph, shown, routes, profiles, target, landmark, horizons, reach
+    )
+    tables["transition_matrices"] = curves.matrix_table(here, profiles, follow_ups, target, horizons)
     return {"tables": tables}
 
 
-@stage
-def updating(task: Task) -> Stored:
-    model = SavedModel.load(task.path("model", "model.npz"))
-    paths = updates.observed_paths(task.read("dataset"), task["subjects"])
-    visits: dict[str, list[updates.Visit]] = {name: [] for name in task["subjects"]}
-    for landmark in model.landmarks:
-        cohort, follow_ups = task.read(f"{landmark!r} cohort", "cohort"), {}
-        if OCCUPATION in model.targets:
-            follow_ups = task.group(f"{landmark!r} {model.targets.index(OCCUPATION)} predicted", "follow_up")
-        for row in np.flatnonzero(np.isin(cohort.people.ids, task["subjects"])):
-            person = cohort.people.take(slice(row, row + 1))
-            visits[person.ids[0]].append(updates.Visit(landmark, int(cohort.origin[row]), person, follow_ups))
-    rows = [row for own in visits.values() for row in updates.update(model, own)]
-    return {"tables": {"updating": pd.DataFrame(rows, columns=updates.COLUMNS), "observed_paths": paths}}
+@stage("observed paths", "tables", audits=True)
+def observe(dataset: Dataset, subjects: Sequence[str]) -> Outputs:
+    return {"tables": {"observed_paths": updating.observed_paths(dataset, subjects)}}
+
+
+@stage("updating", "tables")
+def update(
+    model: SavedModel,
+    cohorts: Sequence[Cohort],
+    follow_ups: Mapping[float, Mapping[str, FollowUp]],
+    subjects: Sequence[str],
+) -> Outputs:
+    visits: dict[str, list[updating.Visit]] = {name: [] for name in subjects}
+    for cohort in cohorts:
+        for row in np.flatnonzero(np.isin(cohort.people.ids, subjects)):
+            person, followed = cohort.people.take(slice(row, row + 1)), follow_ups.get(cohort.landmark, {})
+            visits[person.ids[0]].append(updating.Visit(cohort.landmark, int(cohort.origin[row]), person, followed))
+    rows = [row for in_order in visits.values() for row in updating.update(model, in_order)]
+    return {"tables": {"updating": pd.DataFrame(rows, columns=updating.COLUMNS)}}

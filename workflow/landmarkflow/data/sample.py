@@ -1,0 +1,84 @@
+"""A sample of subjects, the unit of fitting. The whole study, a fold's training set and a replicate are each one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.dataset import Dataset
+from landmarkflow.data.design import Design
+from landmarkflow.data.histories import run_ends
+
+
+@dataclass(frozen=True)
+class AtLandmark:
+    """A sample's part of one landmark's cohort."""
+
+    cohort: Cohort
+    counts: np.ndarray  # (member,)
+    population: str = ""
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The counts, and 0 outside the population."""
+        return self.counts * self.cohort.inside(self.population) if self.population else self.counts
+
+    def design(self, formula: str) -> tuple[Design, np.ndarray]:
+        """A design and its matrix for every member. Its knots and imputation are learned from the sample alone."""
+        design, x = self.cohort.design(formula)
+        if not design.knots and not design.indicators:
+            return design, x
+        people = self.cohort.people
+        design = design.with_knots_from(people, self.counts).imputing_from(people, self.weights)
+        return design, design.matrix(people)
+
+
+@dataclass(frozen=True)
+class Sample:
+    dataset: Dataset
+    counts: np.ndarray  # (subject,) how often each counts
+    cohorts: Mapping[float, Cohort]  # those of the landmarks at hand
+
+    @classmethod
+    def whole(cls, dataset: Dataset, cohorts: Mapping[float, Cohort]) -> Self:
+        return cls(dataset, np.ones(len(dataset.ids)), cohorts)
+
+    @property
+    def cluster(self) -> np.ndarray:
+        """(subject,) those who share a number stay together in folds and replicates."""
+        return self.dataset.cluster
+
+    def only(self, chosen: np.ndarray) -> Self:
+        return replace(self, counts=self.counts * chosen)
+
+    def replicate(self, seed: int, number: int) -> Self:
+        """Clusters drawn with replacement. It depends on nothing else, so every landmark and model sees the same."""
+        clusters = int(self.cluster.max()) + 1
+        drawn = np.random.default_rng([seed, number]).integers(clusters, size=clusters)
+        return self.only(np.bincount(drawn, minlength=clusters)[self.cluster])
+
+    def at(self, landmark: float, population: str = "") -> AtLandmark:
+        cohort = self.cohorts[landmark]
+        return AtLandmark(cohort, self.counts[cohort.subject], population)
+
+    def stacked(self, population: str = "") -> list[AtLandmark]:
+        """Every landmark's part. A subject's count is shared out over the landmarks that they reach."""
+        parts = [self.at(landmark, population) for landmark in self.cohorts]
+        reached = np.zeros(len(self.counts))
+        for part in parts:
+            reached[part.cohort.subject] += part.weights > 0
+        return [replace(part, counts=part.counts / np.maximum(reached[part.cohort.subject], 1)) for part in parts]
+
+    def stays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sample's stays from time 0, as rows of the dataset's histories, and how often each counts."""
+        counts = self.counts[self.dataset.histories.subject]
+        return np.flatnonzero(counts), counts[counts > 0]
+
+    def visit_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sample's visits that have a next one, as rows of the dataset's visits, and how often each counts."""
+        subject = self.dataset.visits.subject if self.dataset.visits else np.empty(0, int)
+        counts = self.counts[subject] * ~run_ends(subject)
+        return np.flatnonzero(counts), counts[counts > 0]

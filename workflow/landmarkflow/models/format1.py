@@ -1,0 +1,38 @@
+"""Saved-model format 1, read into the record of format 2. The names here are the file's, and never change."""
+
+import json
+from math import prod
+from typing import Any
+
+import numpy as np
+
+# By format 1's class: what its record lacks. Without means or fills, a missing value counts as the fit's centre.
+_ADDED: dict[str, dict[str, Any]] = {
+    "DirectFit": {"kind": "direct"},
+    "MarkovFit": {"kind": "markov"},
+    "SemiMarkovFit": {"kind": "semi_markov"},
+    "IntervalsFit": {"kind": "intervals"},
+    "ReferenceFit": {"kind": "reference"},
+    "Basis": {"visitors": []},
+    "Design": {"means": [], "fills": []},
+    "Hazard": {"thin": None},
+    "LandmarkModel": {"reach": None, "stand_ins": []},
+}
+
+
+def migrate(members: Any) -> Any:
+    pool = members["pool"]
+
+    def convert(node: dict[str, Any]) -> Any:
+        if "pooled" in node:
+            offset, dtype, shape = node["pooled"]
+            return np.frombuffer(pool, dtype, prod(shape), offset).reshape(shape)
+        if "array" in node:
+            return members[node["array"]]
+        if "dict" in node:
+            return node["dict"]
+        if "class" not in node:
+            return node
+        return node["fields"] | _ADDED.get(node["class"], {})
+
+    return dict(json.loads(members["description"].tobytes(), object_hook=convert))["model"]
