@@ -63,7 +63,7 @@ def test_the_headline_is_the_mean_paired_difference_over_horizons(results):
     np.testing.assert_allclose(brier.query("outcome != 'all'").groupby("model")["estimate"].sum() / 2, means)
 
 
-@pytest.mark.parametrize(("refitted", "factor"), [(0.0, 1), (0.1, 1.04), (0.5, 1.08)])
+@pytest.mark.parametrize(("refitted", "factor"), [(0.0, 1), (0.05, 1.03), (0.1, 1.12), (0.5, 1)])
 def test_a_held_out_difference_is_widened_by_the_noise_of_refitting(refitted, factor):
     """The held-out gap between the models is the apparent one, give or take the share `refitted`."""
     cohort = cohort_of(tables(300), 0)

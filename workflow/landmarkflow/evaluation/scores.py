@@ -29,8 +29,8 @@ _KEYS = ["evaluation", "target", "landmark", "origin", "horizon", "outcome", "me
 SCORE_COLUMNS = ["model", *_KEYS, "estimate", "lower", "upper", "subjects", "covers"]
 COMPARISON_COLUMNS = ["model_a", "model_b", *_KEYS, "difference", "lower", "upper", "verdict"]
 COMPARISON_COLUMNS += ["p_value", "p_holm", "alignment", "subjects", "covers"]
-# Of a standard error. In simulations, influence functions fell short by no more, whatever the share of noise.
-_LARGEST_WIDENING = 0.08
+# By how much influence functions fell short of the true standard error in simulations, by the share of noise.
+_NOISE_SHARES, _WIDENINGS = (0, 0.04, 0.5), (1, 1.12, 1)
 
 Masks = dict[int, np.ndarray]  # subjects, by origin
 
@@ -95,8 +95,8 @@ class Cell:
         """The factor on the standard error of a held-out difference, by origin name.
 
         Influence functions take the fits as fixed, though each subject also trains the other folds' fits.
-        The factor is one plus the share of the gap between the two models that is noise from fitting,
-        which shows in how far held-out predictions stray from apparent ones.
+        That matters when the gap between two shrunk models is mostly signal. The share that is noise from fitting
+        shows in how far held-out predictions stray from apparent ones.
         """
         if (a, b) not in self._widening:
             sums = {}
@@ -107,7 +107,9 @@ class Cell:
             others = max((int(labels.max()) for labels in (self.fold or {}).values()), default=0)  # folds less one
             sums[ALL] = sum(sums.values(), np.zeros(2))
             self._widening[a, b] = {
-                name: 1 + min(others * x / y, _LARGEST_WIDENING) for name, (x, y) in sums.items() if y
+                name: float(np.interp(others * noise / size, _NOISE_SHARES, _WIDENINGS))
+                for name, (noise, size) in sums.items()
+                if size
             }
         return self._widening[a, b]
 
