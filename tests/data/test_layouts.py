@@ -49,7 +49,7 @@ def test_times_that_differ_by_noise_are_one_time():
 @pytest.mark.parametrize(
     ("rows", "fault"),
     [
-        (["p 0 1 Well Ill", "p 2 3 Ill Dead"], "a gap"),
+        (["p 0 1 Well Ill", "p 2 2 Ill Dead"], "the very end of a gap"),
         (["p 0 2 Well Ill", "p 1 3 Ill Dead"], "an overlap"),
         (["p 0 2 Well Ill", "p 0 2 Well Ill"], "repeated rows"),
         (["p 0 2 Well Dead", "p 2 3 Ill Ill"], "after the end of follow-up"),
@@ -64,10 +64,10 @@ def test_the_audit_names_the_fault_and_only_its_subject(rows, fault):
 
 def test_the_audit_reports_every_fault_at_once():
     with pytest.raises(UserError) as caught:
-        read(intervals("p 0 1 A B", "p 2 3 B D", "q 0 1 C A", "r 0 2 A B", "r 1 3 B B"), "intervals", CHAIN)
-    assert [text in str(caught.value) for text in ("gap", "overlap", "undeclared transition C->A for subject q")] == [
-        True
-    ] * 3
+        read(intervals("p 0 1 A B", "p 2 3 A D", "q 0 1 C A", "r 0 2 A B", "r 1 3 B B"), "intervals", CHAIN)
+    assert [
+        text in str(caught.value) for text in ("no route", "overlap", "undeclared transition C->A for subject q")
+    ] == [True] * 3
 
 
 def test_events_without_closing_rows_are_refused_but_a_rare_one_is_counted():

@@ -77,7 +77,9 @@ def test_plain_snakemake_in_a_fresh_checkout_notices_edited_code_and_nothing_els
 
 def test_the_python_api_on_one_core_gives_the_same_tables(study, tmp_path):
     assert published(landmarkflow.run(study[0], tmp_path, cores=1)) == study[1]
-    with pytest.raises(landmarkflow.UserError, match=r"Did you mean 'z'(.|\n)*still holds the results of the run of"):
+    with pytest.raises(
+        landmarkflow.UserError, match=r"no table has a column 'zz'(.|\n)*still holds the results of the run of"
+    ):
         landmarkflow.run(write_study(tmp_path / "bad", tables(20), predictors="zz"), tmp_path)
 
 

@@ -40,7 +40,8 @@ def results(tmp_path_factory):
 
 
 def people(**changes):
-    return pd.DataFrame([{"id": "p", "landmark": 1, "state": state} | PROFILE | changes for state in ("Well", "Ill")])
+    states = {"p": "Well", "q": "Ill"}
+    return pd.DataFrame([{"id": who, "landmark": 1, "state": states[who]} | PROFILE | changes for who in states])
 
 
 def test_predict_reproduces_a_profiles_trajectory(results):
@@ -153,13 +154,13 @@ def test_mistakes_in_new_people(results, new, message):
 
 def test_the_model_file_works_alone_and_marks_extrapolation(results, tmp_path):
     shutil.copy(results.folder / "model.npz", tmp_path)
-    pd.concat([people(), people(id="=far", x=40)]).to_csv(tmp_path / "new.csv", index=False)
+    pd.concat([people(), people(id="=far", x=40).head(1)]).to_csv(tmp_path / "new.csv", index=False)
     assert (
         "outside the training range"
         in cli("predict", "model.npz", "new.csv", "--output", "out.csv", cwd=tmp_path).stdout
     )
     marks = pd.read_csv(tmp_path / "out.csv", keep_default_na=False).groupby("id")["outside_range"].apply(set)
-    assert marks.to_dict() == {"p": {""}, "'=far": {"x"}}
+    assert marks.to_dict() == {"p": {""}, "q": {""}, "'=far": {"x"}}
     people(site="c").to_csv(tmp_path / "new.csv", index=False)
     cli("predict", "model.npz", "new.csv", "--output", "bad.csv", cwd=tmp_path, status=2)
     assert {path.name for path in tmp_path.iterdir()} == {"model.npz", "new.csv", "out.csv"}

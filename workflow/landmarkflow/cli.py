@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-_TABLE_OPTIONS = ("id", "encoding", "decimal", "sheet", "na")
+_TABLE_OPTIONS = ("id", "encoding", "separator", "decimal", "sheet", "catalog", "na")
 
 
 def _run_study(given: argparse.Namespace, passed_on: list[str]) -> None:

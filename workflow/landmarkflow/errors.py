@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class UserError(Exception):
@@ -43,9 +43,17 @@ def first_few(values: Iterable[object], limit: int = 5) -> str:
     return shown if len(distinct) <= limit else f"{shown} and {len(distinct) - limit:,} more"
 
 
+def _is_a_slip(word: str, option: str) -> bool:
+    """Nearly the same, or with letters swapped, or with one wrong letter among four or more."""
+    one_wrong = len(word) == len(option) > 3 and sum(map(str.__ne__, word, option)) == 1
+    return one_wrong or sorted(word) == sorted(option) or SequenceMatcher(None, word, option).ratio() >= 0.8
+
+
 def suggestion(word: str, options: Iterable[str]) -> str:
-    """A sentence that offers the nearest option, or else lists them."""
+    """A sentence that offers an option that is spelt almost alike, or else lists them."""
     by_lower = {option.lower(): option for option in options}
-    if nearest := get_close_matches(word[:200].lower(), by_lower, n=1):
-        return f"Did you mean '{by_lower[nearest[0]]}'?"
+    word = word[:200].lower()
+    for option in get_close_matches(word, by_lower, n=5, cutoff=0.6):
+        if _is_a_slip(word, option):
+            return f"Did you mean '{by_lower[option]}'?"
     return f"Choose from: {first_few(by_lower.values(), 20)}." if by_lower else "There are none to choose from."

@@ -11,7 +11,7 @@ from landmarkflow.data.covariates import People
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import Design, learn_design
 from landmarkflow.data.expressions import satisfies
-from landmarkflow.data.histories import CENSORED, edge_table, run_ends, run_starts
+from landmarkflow.data.histories import CENSORED, after_gap, edge_table, run_ends, run_starts
 from landmarkflow.data.selection import people_at
 from landmarkflow.data.times import window_tolerance
 from landmarkflow.storable import storable
@@ -45,6 +45,13 @@ class Paths:
     def firsts(self) -> np.ndarray:
         return np.flatnonzero(run_starts(self.subject))
 
+    def before(self, marked: np.ndarray) -> "Paths":
+        """Each subject's stays before their first marked one."""
+        if not marked.any():
+            return self
+        count = np.cumsum(marked)
+        return self.take(count == np.repeat((count - marked)[self.firsts], self.total(np.ones_like(count))))
+
     def total(self, per_stay: np.ndarray) -> np.ndarray:
         """The sum over each subject's stays."""
         return np.add.reduceat(per_stay, self.firsts) if len(self.firsts) else per_stay
@@ -66,11 +73,16 @@ class Cohort:
     subject: np.ndarray  # each member's place in the dataset
     keys: np.ndarray  # a 64-bit hash of each id
     origin: np.ndarray
-    paths: Paths
+    observed: Paths  # a stay that is censored but not its subject's last is followed by a gap
     clock: np.ndarray
 
     def __len__(self) -> int:
         return len(self.origin)
+
+    @cached_property
+    def paths(self) -> Paths:
+        """Up to each subject's first gap. Outcomes stop there, since only survivors are seen to come back."""
+        return self.observed.before(after_gap(self.observed.subject, self.observed.destination))
 
     @property
     def tolerance(self) -> float:
@@ -90,7 +102,7 @@ class Cohort:
     @cached_property
     def visitors(self) -> dict[int, np.ndarray]:
         """The subjects with a stay in each transient state."""
-        subject, source = self.paths.subject, self.paths.source
+        subject, source = self.observed.subject, self.observed.source
         return {state: np.flatnonzero(np.bincount(subject[source == state])) for state in self.graph.transient}
 
     @cached_property
@@ -126,21 +138,22 @@ class Cohort:
         """The first tick at or after the horizon."""
         return int(np.searchsorted(self.clock, horizon - self.tolerance))
 
-    def follow(self, process: Process) -> Paths:
+    def follow(self, process: Process, past_gaps: bool = False) -> Paths:
         """The paths of the origin's subjects through the derived graph, cut where it absorbs them."""
+        whole = self.observed if past_gaps else self.paths
 
         def derive() -> Paths:
             members = self.members[process.origin]
-            paths = self.paths.take(slice(*np.searchsorted(self.paths.subject, [members.start, members.stop])))
+            paths = whole.take(slice(*np.searchsorted(whole.subject, [members.start, members.stop])))
+            if process.graph != self.graph:  # a move within a gap leaves the derived state unknown
+                paths = paths.before(after_gap(paths.subject, paths.destination) & run_starts(paths.source))
             redirected = np.full(len(self.graph.edges) + 1, CENSORED)
             redirected[list(process.study_edges)] = [destination for _, destination in process.graph.edges]
             destination = redirected[edge_table(self.graph)[paths.source, paths.destination]]
-            absorbing = np.isin(destination, process.graph.absorbing)
-            earlier: np.ndarray = np.cumsum(absorbing) - absorbing
-            unabsorbed = earlier == earlier[paths.firsts][paths.subject - members.start]
-            return Paths(paths.subject, paths.start, paths.stop, paths.source, destination).take(unabsorbed)
+            absorbed = np.roll(np.isin(destination, process.graph.absorbing), 1) & ~run_starts(paths.subject)
+            return replace(paths, destination=destination).before(absorbed)
 
-        return self.remember(("follow", process), derive)
+        return self.remember(("follow", process, whole is self.paths), derive)
 
     def state_at(self, process: Process, horizon: float) -> np.ndarray:
         """The derived state of each of the origin's subjects, or UNKNOWN if follow-up ended sooner."""
@@ -172,11 +185,16 @@ def build_cohort(
     within = histories.stop[stays] <= limit
     elapsed = np.where(within, histories.stop[stays] - landmark, np.inf)
     lead = np.where(within, histories.lead[stays], 0)
-    times, rank = np.unique(np.append(elapsed, np.inf), return_inverse=True)
+    returns = after_gap(subject, histories.destination[stays])
+    returned = histories.start[stays[returns]] - landmark
+    times, rank = np.unique(np.concatenate([elapsed, returned, [np.inf]]), return_inverse=True)
+    stop_rank, return_rank = rank[: len(stays)], rank[len(stays) : -1]
     instants = np.ones(len(times), int)
-    np.maximum.at(instants, rank[:-1], lead + 1)
-    stop = np.cumsum(instants)[rank[:-1]] - lead
+    np.maximum.at(instants, stop_rank, lead + 1)
+    last_tick = np.cumsum(instants)
+    stop = last_tick[stop_rank] - lead
     start = np.where(run_starts(subject), 0, np.roll(stop, 1))
+    start[returns] = last_tick[return_rank]
     destination = np.where(within, histories.destination[stays], CENSORED)
     declared = {fold(name): level for name, level in (baselines or {}).items()}
     people = replace(people_at(dataset, landmark, current), baselines=declared)

@@ -100,12 +100,15 @@ class CovariateRows:
     time: np.ndarray  # -inf for what is known from the outset
     order: np.ndarray  # among rows at one time, the highest wins; equal ones must agree
     max_age: float | None
+    keys: tuple[str, ...]  # the columns that are not covariates
+    fault: str = ""  # why none of the others can be used
+    repeats: bool = False  # each row has its subject's whole history, so a column that differs has no time
 
 
 def read_column(table: Table, name: str) -> Column:
     """Numbers or a factor. A column that is partly both is an error, because either reading would mislead."""
     exact = name in table.factors
-    labels = {value_key(str(code)): label for code, label in table.labels.get(name, {}).items()}
+    labels = table.labels(name)
     if not exact and not labels:
         numbers, stray = table.parse(name)
         if not stray.any():
@@ -165,7 +168,7 @@ def _told_apart_by_case(values: list[str]) -> list[str]:
 
 def _factor(table: Table, name: str, codes: np.ndarray, values: list[str], exact: bool) -> Column:
     """Spellings of one level are merged under the commonest. Levels keep the file's own order, or are sorted."""
-    declared = [level.strip() for level in table.levels.get(fold(name), ())]
+    declared = table.levels(name)
     keys = values if exact else [level_key(value) for value in values]
     if not exact and {FLAGS.get(value_key(key)) for key in keys} == {False, True}:
         keys = [str(int(FLAGS[value_key(key)])) for key in keys]
@@ -200,7 +203,8 @@ def collect(name: str, sources: Sequence[CovariateRows], ids: np.ndarray) -> Mea
     if len(sources) == 1 and np.isneginf(time).all():
         baseline = np.full(len(ids), np.nan)
         baseline[subject] = values
-        return Measurements(Column(baseline, levels))
+        if (baseline[subject] == values).all():
+            return Measurements(Column(baseline, levels))
     if len(sources) > 1 or not _ascending(subject, time, order):
         sort = np.lexsort((order, time, subject))
         subject, time, order, values, expires = (a[sort] for a in (subject, time, order, values, expires))
@@ -209,7 +213,10 @@ def collect(name: str, sources: Sequence[CovariateRows], ids: np.ndarray) -> Mea
             f"{first_few(rows.table.source.path for rows in sources)}: '{name}' has different values at one "
             f"time for subject {first_few(ids[subject[clash]])}. Keep one of them."
         )
-    return Measurements(Column(values, levels), subject, time, expires if np.isfinite(expires).any() else None)
+    measured = Measurements(Column(values, levels), subject, time, expires if np.isfinite(expires).any() else None)
+    if (np.isneginf(time) | ~run_starts(subject, values)).all():  # only ever repeated, so it cannot grow old
+        return Measurements(measured.first(len(ids)))
+    return measured
 
 
 def _ascending(subject: np.ndarray, time: np.ndarray, order: np.ndarray) -> bool:
@@ -226,7 +233,7 @@ def _on_shared_levels(name: str, sources: Sequence[CovariateRows]) -> tuple[list
         raise UserError(f"{paths}: '{name}' holds numbers in one table and categories in another. Rename one.")
     key = str if any(name in rows.table.factors for rows in sources) else level_key
     spelling = {key(level): level for column in reversed(columns) for level in column.levels or ()}
-    ordered = [column for rows, column in zip(sources, columns, strict=True) if name in rows.table.levels]
+    ordered = [column for rows, column in zip(sources, columns, strict=True) if rows.table.levels(name)]
     keys = list(
         dict.fromkeys([*(key(level) for column in ordered for level in column.levels or ()), *sorted(spelling)])
     )

@@ -1,5 +1,6 @@
 """The one form that every layout is read into, and the audit that they all pass."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from landmarkflow.storable import storable
 from landmarkflow.study.graph import StateGraph
 
 CENSORED = -1
+_ENOUGH_TO_JUDGE = 5  # other times, beside which one is odd
 
 
 class Audit(Problems):
@@ -55,12 +57,16 @@ class Sightings:
     row_time: np.ndarray
     row_order: np.ndarray
     visits: Visits | None = None
+    returns: np.ndarray | bool = False  # by sighting: the first after a gap in observation
 
 
 @storable
 @dataclass(frozen=True)
 class Histories:
-    """Stays in transient states, in order within subject. Each is at risk on (start, stop]."""
+    """Stays in transient states, in order within subject. Each is at risk on (start, stop].
+
+    A stay that is censored but not its subject's last is followed by a gap in observation.
+    """
 
     subject: np.ndarray  # (stay,)
     start: np.ndarray
@@ -84,6 +90,16 @@ def run_ends(*keys: np.ndarray) -> np.ndarray:
     return np.roll(run_starts(*keys), -1)
 
 
+def after_gap(subject: np.ndarray, destination: np.ndarray) -> np.ndarray:
+    """Marks the stays that begin with a return to observation."""
+    return ~run_starts(subject) & (np.roll(destination, 1) == CENSORED)
+
+
+def entering_stay(subject: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """For each stay, the one with which its state was entered: itself, unless only a gap came between."""
+    return np.maximum.accumulate(np.where(run_starts(subject, source), np.arange(len(subject)), 0))
+
+
 def edge_table(graph: StateGraph) -> np.ndarray:
     """The edge from one state to another, or -1. The extra last column makes CENSORED give -1 too."""
     table = np.full((len(graph.states), len(graph.states) + 1), -1)
@@ -104,18 +120,32 @@ def report_undeclared(
             audit.fault(fault, who, "Correct the rows, or add it to `states`.")
 
 
+def _refuse_placeholder(audit: Audit, subject: np.ndarray, time: np.ndarray) -> None:
+    largest, others = time.max(), time[time < time.max()]
+    if re.fullmatch("9{2,}", f"{largest:.15g}") and len(others) >= _ENOUGH_TO_JUDGE and largest > 2 * others.max():
+        fault = f"the time {largest:.15g}, which is far from all others and looks like a placeholder,"
+        audit.fault(fault, subject[time == largest], "Give the true time, or if it means never, list it under `na:`.")
+
+
 def to_histories(seen: Sightings, graph: StateGraph, audit: Audit) -> Histories:
-    entering = np.flatnonzero(run_starts(seen.subject, seen.state))
+    span = np.cumsum(run_starts(seen.subject) | seen.returns) - 1  # of unbroken observation
+    entering = np.flatnonzero(run_starts(span, seen.state))
     subject, start, source = seen.subject[entering], seen.time[entering], seen.state[entering]
-    last = run_ends(subject)
-    stop = np.where(last, seen.time[run_ends(seen.subject)][subject], np.roll(start, -1))
-    destination = np.where(last, CENSORED, np.roll(source, -1))
-    undeclared = ~last & (edge_table(graph)[source, destination] < 0)
+    closing, last = run_ends(span[entering]), run_ends(subject)
+    stop = np.where(closing, seen.time[run_ends(span)][span[entering]], np.roll(start, -1))
+    destination = np.where(closing, CENSORED, np.roll(source, -1))
+    undeclared = ~closing & (edge_table(graph)[source, destination] < 0)
     report_undeclared(audit, graph, subject[undeclared], source[undeclared], destination[undeclared])
+    audit.fault(
+        "a transition at the very end of a gap in observation",
+        subject[after_gap(subject, destination) & (stop == start) & ~closing],
+        "Counting it without its time at risk would overstate the hazard. Close the gap, or remove that row.",
+    )
+    _refuse_placeholder(audit, subject, stop)
     audit.raise_any()
 
     # Of one subject's transitions at one time, the last is at that time and each earlier one an instant sooner.
-    tied = run_ends(subject, stop, last)
+    tied = run_ends(subject, stop, closing)
     position = np.arange(len(subject))
     lead = position[tied][np.cumsum(tied) - tied] - position
     audit.note(np.count_nonzero(lead), "Transitions ordered an instant before another at the same time")

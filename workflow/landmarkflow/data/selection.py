@@ -1,7 +1,7 @@
 """Who is in the cohort at a landmark, and why the others are not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from landmarkflow.data.covariates import Column, People
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import learn_design
 from landmarkflow.data.expressions import satisfies
-from landmarkflow.data.histories import run_starts
+from landmarkflow.data.histories import entering_stay, run_starts
 from landmarkflow.data.times import NOISE
 from landmarkflow.errors import Problems, UserError, first_few
 from landmarkflow.storable import storable
 from landmarkflow.study.formula import parse_condition, parse_formula
+
+TOO_OLD = "older than max_age"
 
 
 @storable
@@ -33,6 +35,7 @@ def landmark_tolerance(dataset: Dataset, landmark: float) -> float:
 def people_at(dataset: Dataset, landmark: float, stays: np.ndarray, only: Sequence[str] | None = None) -> People:
     """What was known at the landmark about the subjects of these stays."""
     histories, tolerance = dataset.histories, landmark_tolerance(dataset, landmark)
+    stays = entering_stay(histories.subject, histories.source)[stays]
     subject, first = histories.subject[stays], run_starts(histories.subject)[stays]
     columns = {
         name: measured.known_at(landmark, tolerance, len(dataset.ids)).take(subject)
@@ -63,6 +66,7 @@ def select(
         "absorbed": int((ended & histories.absorbed).sum()),
         "follow-up ended": int((ended & ~histories.absorbed).sum()),
     }
+    exclusions["in a gap in observation"] = len(dataset.ids) - len(stays) - sum(exclusions.values())
     variables = sorted({name for formula in formulas for name in parse_formula(formula).variables})
     judged = sorted({name for text in populations if text for name in parse_condition(text).variables})
     problems = Problems()
@@ -86,7 +90,9 @@ def select(
     _need_sojourn(people.take(kept), variables)
     for name in () if impute else variables:
         absent = kept & np.isnan(people[name].values)
-        exclusions[f"missing {name}"] = int(absent.sum())
+        old = absent & _ever_measured(dataset, name, landmark)[histories.subject[stays]]
+        exclusions[f"missing {name}"] = int((absent & ~old).sum())
+        exclusions[f"{TOO_OLD}: {name}"] = int(old.sum())
         kept &= ~absent
     for formula in formulas:
         with problems.collect(f"predictors '{formula[:200]}': "):
@@ -94,6 +100,15 @@ def select(
     problems.raise_any()
     counted = {reason: count for reason, count in exclusions.items() if count}
     return Selection(stays[kept], counted, stays, tuple(dict.fromkeys(wanted)))
+
+
+def _ever_measured(dataset: Dataset, name: str, landmark: float) -> np.ndarray:
+    """By subject, whether there is a value up to the landmark, however old."""
+    measured = dataset.covariates.get(name)
+    if measured is None or measured.expires is None:
+        return np.zeros(len(dataset.ids), bool)
+    known = replace(measured, expires=None).known_at(landmark, landmark_tolerance(dataset, landmark), len(dataset.ids))
+    return ~np.isnan(known.values)
 
 
 def _need_sojourn(people: People, variables: Sequence[str]) -> None:

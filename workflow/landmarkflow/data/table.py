@@ -1,6 +1,8 @@
-"""The meaning of a table's cells: ids, numbers, flags and states."""
+"""The meaning of a table's cells: ids, numbers and categories."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +10,10 @@ import pandas as pd
 
 from landmarkflow.data.numbers import MISSING, parse_numbers, shows_mark
 from landmarkflow.data.readers import read_grid
-from landmarkflow.data.readers.grid import Grid, from_frame
-from landmarkflow.errors import Problems, UserError, first_few, suggestion
+from landmarkflow.data.readers.grid import Cells, Grid, from_frame
+from landmarkflow.errors import Problems, UserError, suggestion
 from landmarkflow.study import limits
-from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.names import FLAGS, find_level, fold, value_key
+from landmarkflow.study.names import fold, value_key
 from landmarkflow.study.sources import TableSource
 
 _NO_ID = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", ".", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"]
@@ -21,43 +22,53 @@ _NO_ID = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", ".", "#N/A", "#REF!"
 class Table:
     """Columns are asked for by name, whatever its letter case or spacing."""
 
-    def __init__(self, source: TableSource, grid: Grid, required: Sequence[str]) -> None:
-        self.source = source
-        self.separator = grid.separator
-        self.labels = {fold(header): labels for header, labels in grid.labels.items()}
-        # The file's own order of a factor's levels. Labelled values go by their codes, as in Stata, SPSS and SAS.
-        self.levels = {fold(header): levels for header, levels in grid.levels.items()}
-        self.levels |= {
-            name: [labels[code] for code in sorted(labels, key=_code_order)] for name, labels in self.labels.items()
-        }
-        self.units = {fold(header): unit for header, unit in grid.units.items()}
-        self.factors = set(map(fold, [*source.factors, *grid.factors]))
+    def __init__(self, source: TableSource, grid: Grid) -> None:
+        self.source, self.separator = source, grid.separator
+        self.factors = {*map(fold, source.factors), *(fold(cells.header) for cells in grid.columns if cells.factor)}
         self._marks: dict[str, bool] = {}
-        columns = [_stripped(column.reset_index(drop=True)) for column in grid.columns]
-        filled = np.any([column.notna().to_numpy() for column in columns], axis=0)
+        self._whole = self
+        self._columns: dict[str, list[Cells]] = {}
+        columns = [
+            replace(cells, header=cells.header.strip(), values=_stripped(cells.values)) for cells in grid.columns
+        ]
+        filled = np.any([cells.values.notna() for cells in columns if cells.values is not None], axis=0)
         self.row_numbers = np.flatnonzero(filled) + 1
-        self._columns: dict[str, list[tuple[str, pd.Series]]] = {}
-        for header, column in zip(grid.headers, columns, strict=True):
-            kept = column if filled.all() else column[filled].reset_index(drop=True)
-            if fold(header):
-                self._columns.setdefault(fold(header), []).append((header.strip(), kept))
+        for cells in columns:
+            if fold(cells.header):
+                self._columns.setdefault(fold(cells.header), []).append(cells if filled.all() else _take(cells, filled))
+
+    @classmethod
+    def open(cls, source: TableSource, columns: Sequence[str] = (), frame: pd.DataFrame | None = None) -> "Table":
+        """From the source's file, or from `frame` in its place. `columns` help to find the header."""
+        try:
+            return cls(
+                source, read_grid(source, [source.id, *columns]) if frame is None else from_frame(frame, source.decimal)
+            )
+        except UserError as error:
+            raise UserError(f"{source.path}: {error}") from None
+
+    @classmethod
+    def read(cls, source: TableSource, columns: Sequence[str] = (), frame: pd.DataFrame | None = None) -> "Table":
+        table = cls.open(source, columns, frame)
+        table.require([*columns, *source.factors])
+        return table
+
+    def require(self, columns: Sequence[str]) -> None:
         problems = Problems()
-        for name in [*required, *source.factors]:
+        for name in [self.source.id, *columns]:
             with problems.collect():
-                self.column(name)
+                self.cells(name)
         problems.raise_any()
         if not len(self):
             raise self.error("it has no rows below the header.")
 
-    @classmethod
-    def read(cls, source: TableSource, columns: Sequence[str] = (), frame: pd.DataFrame | None = None) -> "Table":
-        """From the source's file, or from `frame` in its place."""
-        required = [source.id, *columns]
-        try:
-            grid = read_grid(source, required) if frame is None else from_frame(frame)
-        except UserError as error:
-            raise UserError(f"{source.path}: {error}") from None
-        return cls(source, grid, required)
+    def part(self, rows: np.ndarray, columns: Mapping[str, str]) -> "Table":
+        """Some rows. `columns` gives each one's new name and its present one."""
+        part = copy(self)
+        part.row_numbers = self.row_numbers[rows]
+        part._columns = {fold(new): [_take(self.cells(old), rows)] for new, old in columns.items()}
+        vars(part).pop("ids", None)
+        return part
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -74,28 +85,55 @@ class Table:
 
     def cell_error(self, name: str, wrong: np.ndarray, message: str) -> UserError:
         rows = np.flatnonzero(wrong)
-        values, ids = self.text(name).fillna(""), self.text(self.source.id).fillna("?")
-        cells = [f"'{values[i][:40]}' in data row {self.row_numbers[i]} (subject {ids[i][:40]})" for i in rows[:3]]
+        values, ids = (_as_text(self.cells(column).values).fillna("") for column in (name, self.source.id))
+        cells = [
+            f"'{values[i][:40]}' in data row {self.row_numbers[i]} (subject {ids[i][:40] or '?'})" for i in rows[:3]
+        ]
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         return self.error(f"column '{name}' has {', '.join(cells)}{more}. {message}")
 
-    def column(self, name: str) -> pd.Series:
+    def cells(self, name: str) -> Cells:
         matches = self._columns.get(fold(name), [])
         if not matches:
-            headers = [header for same in self._columns.values() for header, _ in same]
-            raise self.error(f"there is no column '{name}'. {suggestion(name, headers)}")
+            headers = [cells.header for same in self._columns.values() for cells in same]
+            unsplit = " If its fields are not being told apart, set `separator:`." if len(headers) < 2 else ""
+            raise self.error(f"there is no column '{name}'. {suggestion(name, headers)}{unsplit}")
         if len(matches) > 1:
             raise self.error(f"{len(matches)} columns are called '{name}'. Rename all but one.")
-        return matches[0][1]
+        if matches[0].fault:
+            raise self.error(f"column '{name}' {matches[0].fault}")
+        return matches[0]
+
+    def column(self, name: str) -> pd.Series:
+        cells = self.cells(name)
+        values = pd.Series(cells.values)
+        errors = [error for error in cells.errors if fold(error) not in map(fold, self.source.na)]
+        if errors and (wrong := values.isin(errors).to_numpy()).any():
+            advice = "Correct it in the spreadsheet and save that, or if it means missing, list it under `na:`."
+            raise self.cell_error(name, wrong, advice)
+        return values
+
+    def labels(self, name: str) -> dict[str, str]:
+        """By the key of their code, in the order of the codes, as in Stata, SPSS and SAS."""
+        labels = self.cells(name).labels
+        codes = sorted((code for code in labels if code == code), key=lambda code: (isinstance(code, str), code))
+        return {value_key(str(code)): labels[code] for code in codes}
+
+    def levels(self, name: str) -> list[str]:
+        """The file's own order of a factor's levels, if it has one."""
+        return [level.strip() for level in self.labels(name).values() or self.cells(name).levels]
 
     def text(self, name: str) -> pd.Series:
         """The cells as written; only an empty one is missing."""
-        column = self.column(name)
-        if column.dtype != float:
-            return column
-        if (np.abs(column.to_numpy()) < 2**53).all() and (column % 1 == 0).all():
-            return column.astype("int64[pyarrow]").astype("str")
-        return column.astype("str").str.removesuffix(".0")
+        return _as_text(self.column(name))
+
+    def varies(self, name: str, subject: np.ndarray) -> bool:
+        """Whether some subject's rows differ in it, if only by a blank."""
+        values = self._columns[fold(name)][0].values
+        return (
+            values is not None
+            and pd.DataFrame({"subject": subject, "value": values}).drop_duplicates()["subject"].duplicated().any()
+        )
 
     def categories(self, name: str, keep: Sequence[str] = ()) -> tuple[np.ndarray, list[str]]:
         """A code per row, -1 where missing, and the distinct values. `keep` never count as missing."""
@@ -112,6 +150,10 @@ class Table:
             raise self.cell_error(self.source.id, blank, "Every row needs a subject id.")
         if (long := (ids.str.len() > limits.ID_LENGTH).to_numpy()).any():
             raise self.cell_error(self.source.id, long, f"The limit is {limits.ID_LENGTH} characters.")
+        if (stored := self.column(self.source.id)).dtype == float and (
+            inexact := stored.abs().to_numpy() >= 2**53
+        ).any():
+            raise self.cell_error(self.source.id, inexact, "So long a number has been rounded; save ids as text.")
         if (rounded := ids.str.fullmatch(r"\d[.,]\d+E\+\d\d").to_numpy()).any():
             raise self.cell_error(self.source.id, rounded, "A spreadsheet has rounded it; save ids as text.")
         return ids
@@ -121,6 +163,8 @@ class Table:
         column = self.column(name)
         if column.dtype == float:
             values, stray = column.to_numpy(), np.isinf(column.to_numpy())
+        elif column.dtype.kind == "M":
+            values, stray = np.full(len(column), np.nan), column.notna().to_numpy()
         else:
             missing = [word.strip().lower() for word in self.source.na]
             try:
@@ -134,72 +178,34 @@ class Table:
 
     def _shows_mark(self, mark: str) -> bool:
         if mark not in self._marks:
-            columns = (column for same in self._columns.values() for _, column in same if column.dtype != float)
-            self._marks[mark] = any(shows_mark(column.head(10_000), mark) for column in columns)
+            columns = (cells.values for same in self._whole._columns.values() for cells in same)
+            texts = (column for column in columns if column is not None and column.dtype == "str")
+            self._marks[mark] = any(shows_mark(text.head(10_000), mark) for text in texts)
         return self._marks[mark]
 
-    def numbers(self, name: str, hint: str = "") -> np.ndarray:
+    def numbers(self, name: str) -> np.ndarray:
         values, stray = self.parse(name)
         if stray.any():
-            raise self.cell_error(name, stray, f"It must be a number or empty.{hint}")
+            raise self.cell_error(
+                name, stray, "It must be a number or empty. If it means missing, list it under `na:`."
+            )
         return values
 
-    def flags(self, name: str, event: str | None) -> np.ndarray:
-        """1 for an event, 0 for none, NaN where missing."""
-        codes, values = self.categories(name)
-        labels = self.labels.get(fold(name), {})
-        spellings = [_spellings(value, labels) for value in values]
-        if event is not None:
-            key = value_key(event)
-            same = {key, *(word for word in FLAGS if FLAGS[word] == FLAGS.get(key))}
-            meanings = [any(value_key(word) in same for word in words) for words in spellings]
-            # Beside other codes it may just be an event that nobody had, but not in a column of flags or words.
-            coded = key.isdigit() and (
-                key in FLAGS or len(values) < 2 or not all(value_key(v) in FLAGS for v in values)
-            )
-            if not any(meanings) and not coded and key not in FLAGS:
-                raise self.error(f"column '{name}' never holds '{event}'. {suggestion(event, values)}")
-            return np.array([*meanings, np.nan], float)[codes]
-        known = [next((FLAGS[k] for k in map(value_key, words) if k in FLAGS), None) for words in spellings]
-        keys = {value_key(value) for value in values}
-        if None in known or "2" in keys:
-            raise self.error(
-                f"column '{name}' holds {first_few(sorted(values))}, so it is unclear which value is the event. "
-                "Use 0/1, or say which beside `status`, as in `event: 2`."
-            )
-        return np.array([*known, np.nan], float)[codes]
 
-    def states(self, name: str, graph: StateGraph, codes: Mapping[str, str], optional: bool = False) -> np.ndarray:
-        """The state of each row, or -1 where an optional cell is missing."""
-        cells, values = self.categories(name, keep=[*graph.states, *codes])
-        labels = self.labels.get(fold(name), {})
-        words = (*codes, *(state for state in graph.states if find_level(state, tuple(codes)) is None))
-        meanings = [graph.states.index(codes.get(word, word)) for word in words]
-        faults = []
-        for value in values[: 10 * limits.STATES]:
-            matches = (find_level(word, words) for word in _spellings(value, labels))
-            faults.append(next((meanings[match] for match in matches if match is not None), -2))
-        states = np.array([*faults, *[-2] * (len(values) - len(faults)), -1])[cells]
-        if (states == -2).any():
-            hint = suggestion(values[cells[states == -2][0]], words)
-            raise self.cell_error(name, states == -2, f"It is not a state. {hint} Or map it with `codes:`.")
-        if not optional and (states < 0).any():
-            raise self.cell_error(name, states < 0, "Every row needs a state.")
-        return states
+def _as_text(column: pd.Series) -> pd.Series:
+    if column.dtype != float:
+        return column.astype("str")
+    if (np.abs(column.to_numpy()) < 2**53).all() and (column % 1 == 0).all():
+        return column.astype("int64[pyarrow]").astype("str")
+    return column.astype("str").str.removesuffix(".0")
 
 
-def _code_order(code: object) -> tuple[bool, object]:
-    """Numbers first: among them, a file may label a missing code such as Stata's .a."""
-    return isinstance(code, str), code
+def _take(cells: Cells, rows: np.ndarray) -> Cells:
+    return cells if cells.values is None else replace(cells, values=cells.values.iloc[rows].reset_index(drop=True))
 
 
-def _spellings(value: str, labels: Mapping[float, str]) -> list[str]:
-    """A cell's value, then its label if it has one."""
-    return [value, *(label for code, label in labels.items() if value_key(str(code)) == value_key(value))]
-
-
-def _stripped(column: pd.Series) -> pd.Series:
-    if column.dtype == float:
-        return column
-    text = column.astype("str").str.strip()
+def _stripped(column: pd.Series | None) -> pd.Series | None:
+    if column is None or not pd.api.types.is_string_dtype(column.dtype):
+        return column if column is None else column.reset_index(drop=True)
+    text = column.reset_index(drop=True).astype("str").str.strip()
     return text.mask(text == "")

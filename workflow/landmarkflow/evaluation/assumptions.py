@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from landmarkflow.data.cohort import Cohort
-from landmarkflow.data.histories import run_starts
+from landmarkflow.data.histories import entering_stay, run_starts
 from landmarkflow.evaluation.inference import LEVEL, holm
 from landmarkflow.models.cox_regression import rates_at
 from landmarkflow.models.edge_fits import EdgeFit, SemiMarkovFit
@@ -137,7 +137,7 @@ def _competing(fit: EdgeFit, cohort: Cohort, edge: int, subject: np.ndarray, set
 
 def _tests(fit: EdgeFit, cohort: Cohort, edge: int) -> Iterator[tuple[str, float, float, int]]:
     """Each check's name, events, statistic and degrees of freedom. A check uses the stays whose past is known."""
-    whole = _Refit(fit, cohort, edge, np.ones(len(cohort.paths.subject), bool))
+    whole = _Refit(fit, cohort, edge, np.ones(len(cohort.observed.subject), bool))
 
     def where_known(values: np.ndarray) -> tuple[_Refit, np.ndarray]:
         refit = _Refit(fit, cohort, edge, ~np.isnan(values)) if np.isnan(values[whole.stays]).any() else whole
@@ -158,12 +158,13 @@ def _previous_states(cohort: Cohort) -> np.ndarray:
 
     Otherwise it is a prevalent case, whose previous state is unknown.
     """
-    paths, people = cohort.paths, cohort.people
+    paths, people = cohort.observed, cohort.people
     at_landmark = people["previous_state"].values - 1
     first = at_landmark < 0
     prevalent = first & (np.isnan(people["sojourn"].values) | (len(np.unique(cohort.origin[first])) > 1))
     at_landmark = np.where(prevalent, np.nan, at_landmark)
-    return np.where(run_starts(paths.subject), at_landmark[paths.subject], np.roll(paths.source, 1))
+    previous = np.where(run_starts(paths.subject), at_landmark[paths.subject], np.roll(paths.source, 1))
+    return previous[entering_stay(paths.subject, paths.source)]
 
 
 def _score_test(score: np.ndarray, information: np.ndarray, fitted: int) -> tuple[float, int]:

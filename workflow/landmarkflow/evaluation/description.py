@@ -34,7 +34,7 @@ def transition_table(graph: StateGraph, counts: np.ndarray, landmark: float = np
 
 
 def window_transitions(cohort: Cohort) -> pd.DataFrame:
-    edge = edge_table(cohort.graph)[cohort.paths.source, cohort.paths.destination]
+    edge = edge_table(cohort.graph)[cohort.observed.source, cohort.observed.destination]
     return transition_table(
         cohort.graph, np.bincount(edge[edge >= 0], minlength=len(cohort.graph.edges)), cohort.landmark
     )

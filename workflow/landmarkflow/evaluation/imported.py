@@ -6,8 +6,10 @@ from math import prod
 import numpy as np
 import pandas as pd
 
+from landmarkflow.data.codes import read_states
 from landmarkflow.data.cohort import Cohort
-from landmarkflow.data.dataset import Dataset, match_ids
+from landmarkflow.data.dataset import Dataset
+from landmarkflow.data.subjects import match_ids
 from landmarkflow.data.table import Table
 from landmarkflow.data.times import nearest
 from landmarkflow.errors import UserError, first_few
@@ -62,7 +64,7 @@ def read_imported(source: Imported, dataset: Dataset, frame: pd.DataFrame | None
     probability = numbers["probability"]
     if (outside := (probability < -RANGE_TOLERANCE) | (probability > 1 + RANGE_TOLERANCE)).any():
         raise table.cell_error("probability", outside, "A probability lies between 0 and 1; it is not a percentage.")
-    origin = table.states("origin", graph, {}) if "origin" in table else np.full(len(table), -1)
+    origin = read_states(table, "origin", graph, {}) if "origin" in table else np.full(len(table), -1)
     subject = match_ids(table, pd.Index(dataset.ids, dtype="str"))
     if (subject < 0).all():
         raise table.error(f"none of its ids ({first_few(table.ids)}) has a history.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmarkflow.data.cohort import Cohort, Paths
-from landmarkflow.data.histories import CENSORED, run_starts
+from landmarkflow.data.histories import CENSORED, entering_stay, run_starts
 from landmarkflow.data.times import merge_close
 from landmarkflow.models.cox_regression import CoxEstimate, relative_risk
 from landmarkflow.models.risk_sets import Spells
@@ -76,25 +76,29 @@ def timeline(graph: StateGraph, paths: Paths, clock: np.ndarray) -> Timeline:
 
 
 def forward_timeline(cohort: Cohort) -> Timeline:
-    return cohort.remember("forward", lambda: timeline(cohort.graph, cohort.paths, cohort.clock))
+    return cohort.remember("forward", lambda: timeline(cohort.graph, cohort.observed, cohort.clock))
 
 
 def entry_times(cohort: Cohort) -> np.ndarray:
-    """When each stay began, counted from the landmark."""
-    paths = cohort.paths
+    """When each stay's state was entered, counted from the landmark."""
+    paths = cohort.observed
     sojourn = cohort.people["sojourn"].values[paths.subject]
-    return np.where(run_starts(paths.subject), -sojourn, cohort.clock[paths.start])
+    entered = np.where(run_starts(paths.subject), -sojourn, cohort.clock[paths.start])
+    return entered[entering_stay(paths.subject, paths.source)]
 
 
 def reset_timeline(cohort: Cohort) -> Timeline:
-    """A stay under way at the landmark enters late, at its sojourn. Tick 0 is just before duration 0."""
+    """A stay under way at the landmark or after a gap enters late, at its sojourn. Tick 0 is just before duration 0."""
 
     def build() -> Timeline:
-        paths, entered = cohort.paths, entry_times(cohort)
+        paths, entered = cohort.observed, entry_times(cohort)
         ends = np.minimum(cohort.clock[paths.stop], cohort.window) - entered
-        durations, ticks = np.unique(merge_close(np.stack([np.maximum(-entered, 0), ends])), return_inverse=True)
+        durations, ticks = np.unique(
+            merge_close(np.stack([np.maximum(cohort.clock[paths.start] - entered, 0), ends])), return_inverse=True
+        )
         start, stop = ticks.reshape(2, -1) + 1
-        start = np.where(run_starts(paths.subject), np.minimum(start, stop - 1), 0)
+        under_way = run_starts(paths.subject) | ~run_starts(paths.source)
+        start = np.where(under_way, np.minimum(start, stop - 1), 0)
         stop = np.where(paths.start == paths.stop, start, stop)  # censored on arrival: never at risk
         reset = Paths(paths.subject, start, stop, paths.source, paths.destination)
         return timeline(cohort.graph, reset, np.concatenate([[0.0], durations]))

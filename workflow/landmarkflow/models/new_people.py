@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
+from landmarkflow.data.codes import read_states
 from landmarkflow.data.covariates import Column, People, read_column
 from landmarkflow.data.expressions import numbers
 from landmarkflow.data.table import Table
@@ -79,8 +81,11 @@ def _read(saved: SavedModel, table: Table) -> tuple[np.ndarray, np.ndarray, Peop
         if np.isnan(landmarks).any():
             fitted = first_few((f"{landmark:g}" for landmark in saved.landmarks), 20)
             raise table.cell_error("landmark", np.isnan(landmarks), f"The fitted landmarks are {fitted}.")
+        if (repeated := pd.MultiIndex.from_arrays([table.ids, landmarks]).duplicated()).any():
+            advice = "An earlier row has the same id and landmark. Keep one, or give each its own id."
+            raise table.cell_error(table.source.id, repeated, advice)
     with problems.collect():
-        origin = table.states("state", saved.graph, saved.codes)
+        origin = read_states(table, "state", saved.graph, saved.codes)
         if (absorbed := np.isin(origin, saved.graph.absorbing)).any():
             raise table.cell_error("state", absorbed, "That state is absorbing, so there is nothing to predict.")
     columns, model = {}, max(saved.landmarks.values(), key=lambda candidate: len(candidate.fits))
@@ -103,7 +108,7 @@ def _mark(marks: np.ndarray, chosen: np.ndarray, name: str) -> None:
 
 
 def _new_column(table: Table, name: str, factor: bool) -> Column:
-    if not factor or name in table.labels:
+    if not factor or table.labels(name):
         return read_column(table, name)
     codes, values = table.categories(name)  # as written: the design matches them to its levels
     return Column(np.where(codes < 0, np.nan, codes), tuple(values))

@@ -68,7 +68,7 @@ def _fit_curves(training: Training) -> ReferenceFit:
     curves = {}
     for origin in basis.origins:
         process = derive(cohort.graph, training.target, origin)
-        build = partial(timeline, process.graph, cohort.follow(process), cohort.clock)
+        build = partial(timeline, process.graph, cohort.follow(process, past_gaps=True), cohort.clock)
         line = cohort.remember(("timeline", process), build)
         estimates = (baseline_given(RiskSets(line.spells[edge], training.weights)) for edge in process.live_edges)
         schedule = schedule_of([Hazard.of(fitted, line.clock) for fitted in estimates])

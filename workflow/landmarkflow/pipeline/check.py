@@ -39,7 +39,7 @@ def _check_columns(study: Study, data: Data, files: DataFiles, problems: Problem
     """The predictors' own faults, for when the histories could not be read."""
     for source in data.tables:
         with problems.collect():
-            table = Table.read(files.located(source))
+            table = Table.open(files.located(source))
             for name in (name for name in study.variables if name in table):
                 with problems.collect():
                     read_column(table, name)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from landmarkflow.errors import Problems
-from landmarkflow.pipeline.fingerprint import data_digest
+from landmarkflow.pipeline.fingerprint import data_digest, files_in
 from landmarkflow.pipeline.jobs import Given
 from landmarkflow.study.methods import Imported
 from landmarkflow.study.schema import Study
@@ -53,13 +53,16 @@ class DataFiles:
 
     def of_data(self, data: Data) -> dict[str, Any]:
         located = {"histories": self.located(data.histories), "covariates": list(map(self.located, data.covariates))}
-        identity = [data.time_origin, *map(self._by_content, data.tables)]
+        identity = [data.time_origin, data.time_of_day, *map(self._by_content, data.tables)]
         return {"data": Given(data.model_copy(update=located), identity), **self._reading(*data.tables)}
 
     def _by_content(self, source: TableSource) -> TableSource:
         """With digests for paths, so that renaming a file changes nothing."""
         kinds = {
-            key: PACKAGED if path.startswith(PACKAGED) else Path(path).suffix for key, path in _paths(source).items()
+            key: PACKAGED
+            if path.startswith(PACKAGED)
+            else "".join(Path(path).suffixes[-2 if path.endswith(".gz") else -1 :])
+            for key, path in _paths(source).items()
         }
         names = {key: f"{self.digests.get(path)} {kinds[key].lower()}" for key, path in _paths(source).items()}
         return source.model_copy(update=names)
@@ -67,7 +70,7 @@ class DataFiles:
     def _reading(self, *sources: TableSource) -> dict[str, Any]:
         paths = [path for source in sources for path in _paths(source).values() if path in self.digests]
         files = {self.locate(path): self.digests[path] for path in paths}
-        on_disk = [file for file in map(Path, files) if file.is_file()]
+        on_disk = [file for path in files for file in files_in(Path(path)) if file.is_file()]
         size = sum(file.stat().st_size * (1 if file.suffix in (".csv", ".tsv") else _COMPRESSION) for file in on_disk)
         return {"frames": Given(self.frames, None), "files": files, "megabytes": size / 1e6}
 

@@ -15,7 +15,7 @@ from landmarkflow.study.sources import PACKAGED, missing_extra
 PACKAGE = Path(__file__).resolve().parents[1]
 LIBRARIES = (
     *("numpy", "scipy", "pandas", "pyarrow", "statsmodels", "duckdb", "pydantic"),
-    *("pyreadstat", "python-calamine", "rdata", "jinja2", "vl-convert-python"),
+    *("pyreadstat", "python-calamine", "openpyxl", "rdata", "jinja2", "vl-convert-python"),
 )
 
 
@@ -24,8 +24,19 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or the parts of a Parquet folder as Arrow finds them."""
+    if not path.is_dir():
+        return [path]
+    visible = (file for file in path.rglob("*") if not any(part[0] in "._" for part in file.relative_to(path).parts))
+    return sorted(filter(Path.is_file, visible))
+
+
 def data_digest(path: str) -> str:
     try:
+        if Path(path).is_dir():
+            parts = [(file.relative_to(path).as_posix(), file_digest(file)) for file in files_in(Path(path))]
+            return hashlib.sha256(repr(parts).encode()).hexdigest()
         return file_digest(_packaged_file(path) if path.startswith(PACKAGED) else Path(path))
     except UserError as error:
         raise UserError(f"{path}: {error}") from None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ class GivenStudy:
         self.frames: dict[str, pd.DataFrame] = {}  # by the name that stands for each in messages
         self.content = self._convert(mapping, ())
         self.study = validate(Study, self.content)
+        tables = [table for data in self.study.cohorts.values() for table in data.tables]
+        self._decimals = {table.path: table.decimal for table in tables}
 
     def _convert(self, value: Any, where: tuple[str, ...]) -> Any:
         if len(where) > limits.YAML_DEPTH:
@@ -53,7 +56,7 @@ class GivenStudy:
         text = json.dumps(self.content, indent=1, ensure_ascii=False)  # YAML reads JSON
         for name, frame in self.frames.items():
             partial = folder / f"{name}.partial"
-            _storable(name, frame).to_parquet(partial, index=False)
+            _storable(name, frame, self._decimals.get(name)).to_parquet(partial, index=False)
             stored = f"{name.rpartition(' ')[2]}-{file_digest(partial)[:16]}.parquet"
             partial.replace(folder / stored)
             text = text.replace(json.dumps(name, ensure_ascii=False), json.dumps(stored, ensure_ascii=False))
@@ -61,12 +64,13 @@ class GivenStudy:
         return folder / "study.yaml"
 
 
-def _storable(name: str, frame: pd.DataFrame) -> pd.DataFrame:
+def _storable(name: str, frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
     """With columns of one type each, which read back as the frame's own would."""
     if len({str(header) for header in frame}) < frame.shape[1]:
         raise UserError(f"{name}: two columns have the same name. Rename one.")
     columns = {}
     for header, column in frame.reset_index(drop=True).items():
         categorical = isinstance(column.dtype, pd.CategoricalDtype)
-        columns[str(header)] = column.cat.rename_categories(cell_text) if categorical else plain(column)
+        with suppress(UserError, ValueError):  # lists and the like are left out
+            columns[str(header)] = column.cat.rename_categories(cell_text) if categorical else plain(column, decimal)
     return pd.DataFrame(columns)

@@ -57,7 +57,7 @@ class ModelPlanner:
             Key(role=role),
             **self.files.of_data(data),
             graph=study.graph,
-            time_unit=study.time_unit if data.needs_time_unit else "",
+            time_unit=study.time_unit,
         )["dataset"]
         tables = ("data_notes", "transitions")
         self._add(cohorts.audit, Key(role=role), rows_for=tables, dataset=dataset, role=role, targets=study.targets)

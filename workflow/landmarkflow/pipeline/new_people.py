@@ -44,8 +44,10 @@ def refuse_to_replace(output: Path, results: Path) -> None:
     for parent in output.parents:
         if Publication(parent).files and output.is_relative_to(parent / "tables"):
             raise UserError(f"{output} is among a study's result tables. Choose another place for the output.")
+    paths = {Path(path).resolve() for path in Publication(folder).run.get("data", ())}
+    if paths & {*output.parents}:
+        raise UserError(f"{output} would become part of the study's data. Choose another place for the output.")
     if output.is_file():
-        paths = [Path(path).resolve() for path in Publication(folder).run.get("data", ())]
         digests = read_json(folder / "provenance.json", {}).get("data", {}).values()
         if output in paths or f"sha256:{file_digest(output)}" in digests:
             raise UserError(f"{output} holds the study's data. Choose another name for the output.")

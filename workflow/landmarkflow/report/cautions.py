@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from landmarkflow.data.selection import TOO_OLD
 from landmarkflow.errors import first_few
 from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS
 from landmarkflow.evaluation.predictions import HELD_OUT
@@ -15,6 +16,7 @@ from landmarkflow.study.schema import STUDY
 _HEAVY_LOSS = 0.05
 _LOSSES = {  # by the start of the reason for exclusion
     "missing": "a missing predictor; `missing: impute` keeps them",
+    TOO_OLD: "a predictor that was last measured more than `max_age` before; a longer one keeps them",
     "population unknown": "lacking a value that `population` needs. Those who have it may be unlike them, so the "
     "risks need not hold for the population declared",
 }

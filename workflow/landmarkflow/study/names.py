@@ -1,5 +1,6 @@
 """How typed names and values are matched."""
 
+import re
 import unicodedata
 
 FLAGS = {
@@ -23,9 +24,9 @@ def number_text(value: float) -> str:
 
 
 def value_key(text: str) -> str:
-    """Like `level_key`, and a number matches however it is written (1, 1.0, 01)."""
+    """Like `level_key`, and a number matches however it is written (1; 1.0; 1,0; 01)."""
     try:
-        return number_text(float(text))
+        return number_text(float(re.sub(r"^(\d+),00?$", r"\1", text)))
     except ValueError:
         return level_key(text)
 

@@ -266,11 +266,14 @@ class Study(Analysis):
         histories = data.histories
         for state in histories.codes.values():
             _need_state(state, self.states, *path, "histories", "codes")
+        if initial := getattr(histories, "initial", None):
+            _need_state(initial, self.states, *path, "histories", "initial")
         if isinstance(histories, Wide):
-            _need_state(histories.initial, self.states, *path, "histories", "initial")
             for state in histories.entered:
                 _need_state(state, self.states, *path, "histories", "entered", state)
         if data.time_origin and days_per(self.time_unit) is None:
             raise mistake("dates need a time unit of hours, days, weeks, months or years.", "time_unit")
+        if data.time_of_day and not data.time_origin:
+            raise mistake("it applies to dates, so it needs `time_origin`.", *path, "time_of_day")
         if any(table.max_age and not table.time for table in data.covariates):
             raise mistake("`max_age` needs `time`, the column of measurement times.", *path, "covariates")

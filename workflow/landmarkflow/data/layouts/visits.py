@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from landmarkflow.data.dates import literal_date
 from landmarkflow.data.histories import Sightings, Visits, run_ends, run_starts
 from landmarkflow.data.layouts.rows import Rows
-from landmarkflow.data.times import NOISE, literal_date, merge_close
+from landmarkflow.data.times import NOISE, merge_close
 from landmarkflow.study import sources
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.sources import LAST_VISIT
@@ -15,7 +16,7 @@ from landmarkflow.study.targets import Target
 def read_visits(rows: Rows, source: sources.Visits) -> Sightings:
     graph, audit = rows.graph, rows.audit
     row_time = rows.required_time(source.time)
-    row_state = rows.table.states(source.state, graph, source.codes, optional=True)
+    row_state = rows.states(source.state, optional=True)
     row_absorbed = np.isin(row_state, graph.absorbing)
     order = np.lexsort((row_absorbed, row_time, rows.subject))
     order = order[row_state[order] >= 0]
@@ -103,9 +104,9 @@ def _end_of_follow_up(
 def _common_end(rows: Rows, text: str) -> np.ndarray:
     if np.isfinite(number := pd.to_numeric(text, errors="coerce")):
         return np.full(len(rows.audit.ids), float(number))
-    if rows.calendar is None or np.isnan(date := literal_date(text)):
+    if rows.clock.origin is None or not (date := literal_date(text)):
         raise rows.table.error(f"`end: {text}` is neither a time nor, with `data.time_origin`, a date.")
-    return (date - rows.calendar.origin.reindex(rows.audit.ids).to_numpy()) / rows.calendar.days_per_unit
+    return rows.clock.since_origin(date, rows.clock.origin)
 
 
 def count_ambiguous(visits: Visits, graph: StateGraph, target: Target) -> int:

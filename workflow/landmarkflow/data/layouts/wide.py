@@ -1,64 +1,81 @@
-"""The `wide` layout: one row per subject, with a time for each state."""
+"""The `wide` layout: one row per subject, with the time at which each state was entered."""
 
 import numpy as np
 
-from landmarkflow.data.histories import Sightings, edge_table, report_undeclared
+from landmarkflow.data.codes import read_status
+from landmarkflow.data.histories import Sightings
+from landmarkflow.data.layouts.entries import Entries, follow, refuse_halves
 from landmarkflow.data.layouts.rows import Rows
+from landmarkflow.study.names import fold
 from landmarkflow.study.sources import Entered, Wide
 
 
 def read_wide(rows: Rows, source: Wide) -> Sightings:
-    graph, audit, subject = rows.graph, rows.audit, rows.subject
-    audit.fault("a repeated subject", np.flatnonzero(np.bincount(subject) > 1), "The wide layout has one row for each.")
-    # (state, row), in declared order, which is how ties are broken; infinite where never entered.
-    entered = np.full((len(graph.states), len(subject)), np.inf)
+    graph, audit, entries = rows.graph, rows.audit, Entries.empty(rows)
+    end = np.empty(len(audit.ids))
+    end[rows.subject] = rows.times[source.end]
+    statuses = []
     for name, columns in source.entered.items():
         with audit.collect():
-            entered[graph.states.index(name)] = _entry_times(rows, columns)
-    end = rows.times[source.end]
-    audit.fault("a time before 0", subject[(entered < 0).any(0) | (end < 0)], "Follow-up starts at 0.")
+            statuses.append(_status(rows, source, columns))
+            entries.record(graph.states.index(name), rows.subject, rows.times[columns.time], statuses[-1])
+    _audit_repeats(rows, [*rows.times.values(), *statuses])
+    audit.raise_any()
+
+    happened, final = np.isfinite(entries.entered), list(graph.absorbing)
+    late = happened & (entries.entered > end)
     audit.fault(
         "an event after the end of follow-up",
-        subject[(np.isfinite(entered) & (entered > end)).any(0)],
-        f"No event may come after '{source.end}'.",
+        np.flatnonzero(late[list(graph.transient)].any(0) | _placeholders(entries.entered[final], late[final], end)),
+        f"No event may come after '{source.end}', but for an absorbing one within the study's span. "
+        "If that time is a placeholder, list it under `na:`.",
     )
-
-    states = np.argsort(entered, axis=0, kind="stable")[: len(source.entered)]
-    times = np.take_along_axis(entered, states, axis=0)
-    path = [np.full(len(subject), graph.states.index(source.initial))]
-    for state, time in zip(states, times, strict=True):
-        allowed = np.isfinite(time) & (edge_table(graph)[path[-1], state] >= 0)
-        path.append(np.where(allowed, state, path[-1]))
-    current = np.array(path)
-    taken = current[1:] != current[:-1]
-    skipped = np.isfinite(times) & ~taken
-    with_another = np.array([(taken & (times == time)).any(0) for time in times]).reshape(times.shape)
-    wrong = skipped & ~with_another & ~np.isin(current[:-1], graph.absorbing)
-    report_undeclared(audit, graph, subject[np.nonzero(wrong)[1]], current[:-1][wrong], states[wrong])
-    audit.note(skipped.sum(), "Events skipped because they came after absorption or with an allowed transition")
-
-    still_followed = np.isin(current[-1], graph.transient)
-    if (unknown := still_followed & np.isnan(end)).any():
+    audit.note(
+        late[final].any(0).sum(),
+        f"Absorptions counted though after '{source.end}' (if survivors were followed as long, that overstates "
+        "their risk; give the time to which they would have been heard of)",
+        weakens=True,
+    )
+    if (unknown := (np.isnan(end) & ~happened[final].any(0))[rows.subject]).any():
         audit.add(str(rows.table.cell_error(source.end, unknown, "Anyone not absorbed needs this time.")))
-    audit.raise_any()
-    order = np.argsort(subject)
-    used = np.vstack([np.ones(len(subject), bool), taken, still_followed]).T[order]
-    return Sightings(
-        np.repeat(subject[order], used.sum(1)),
-        np.vstack([np.zeros(len(subject)), times, end]).T[order][used],
-        np.vstack([current, current[-1]]).T[order][used],
-        np.full(len(subject), -np.inf),
-        np.zeros(len(subject), int),
-    )
+    return follow(rows, source, entries, end)
 
 
-def _entry_times(rows: Rows, columns: Entered) -> np.ndarray:
-    time = rows.times[columns.time]
+def _status(rows: Rows, source: Wide, columns: Entered) -> np.ndarray:
     if columns.status is None:
-        return np.where(np.isnan(time), np.inf, time)
-    status = rows.table.flags(columns.status, columns.event)
-    if (unclear := np.isnan(status) & ~np.isnan(time)).any():
-        raise rows.table.cell_error(columns.status, unclear, f"A time in '{columns.time}' needs a status.")
-    if (undated := (status == 1) & np.isnan(time)).any():
-        raise rows.table.cell_error(columns.time, undated, f"An event in '{columns.status}' needs a time.")
-    return np.where(status == 1, time, np.inf)
+        return np.where(np.isnan(rows.times[columns.time]), np.nan, 1)
+    sharing = [other for other in source.entered.values() if fold(other.status or "") == fold(columns.status)]
+    declared = [section.censored for section in (source, *sharing) if section.censored is not None]
+    censored = [value for values in declared for value in values] if declared else None
+    events = [value for other in sharing for value in other.event]
+    status = read_status(rows.table, columns.status, columns.event, censored, events)
+    refuse_halves(rows, columns.time, columns.status, status, True)
+    return status
+
+
+def _placeholders(times: np.ndarray, late: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Who has a late absorption far past everyone's follow-up, or at the one such time that most of them share."""
+    longest = np.fmax.reduce(end, initial=0)
+    values, counts = np.unique(times[late & (times > longest)], return_counts=True)
+    doubtful = (values > 2 * longest) | (counts >= max(3, late.sum() / 2))
+    return (late & np.isin(times, values[doubtful])).any(0)
+
+
+def _audit_repeats(rows: Rows, columns: list[np.ndarray]) -> None:
+    """A table of visits may repeat each subject's history on every row."""
+    repeated = np.bincount(rows.subject) > 1
+    if not repeated.any():
+        return
+    first = np.unique(rows.subject, return_index=True)[1][rows.subject]
+    agrees = np.all([(column == column[first]) | (np.isnan(column) & np.isnan(column[first])) for column in columns], 0)
+    data = rows.clock.data
+    timed = any(table.time and table.time in rows.table and table.time not in rows.times for table in data.covariates)
+    if not agrees.all():
+        advice = "Its rows differ. With a row for each endpoint, use `layout: endpoints`; for each stay, `intervals`."
+        rows.audit.fault("a repeated subject", rows.subject[~agrees], advice)
+    elif not timed and (
+        repeated.mean() <= 0.5 or not any(rows.table.varies(name, rows.subject) for name in rows.table.names)
+    ):
+        advice = "Keep one row for each. If the rows are visits, also list this table under `covariates`, with `time`."
+        rows.audit.fault("a repeated subject", np.flatnonzero(repeated), advice)
+    rows.audit.note(len(first) - len(repeated), "Rows that repeat a subject's history, which counts once")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from landmarkflow.data.readers.grid import TITLE_ROWS, Grid, header_row
+from landmarkflow.data.readers.grid import TITLE_ROWS, Cells, Grid, header_row
 from landmarkflow.errors import UserError, first_few
 from landmarkflow.study.sources import TableSource
 
@@ -23,8 +23,10 @@ def read_text(source: TableSource, required: Sequence[str]) -> Grid:
         header, body = Path(folder, "header.csv"), Path(folder, "table.csv")
         skipped = _copy_from_header(source, required, header, body)
         # Sniffing the header alone keeps one faulty row from making another separator look better.
-        sniff = f"select Delimiter, len(Columns) from sniff_csv(?, {_DIALECT})"
-        ((separator, width),) = database.execute(sniff, [str(header)]).fetchall()
+        is_tsv = ".tsv" in Path(source.path.lower()).suffixes and b"\t" in header.read_bytes()
+        given = [source.delimiter or "\t"] if source.delimiter or is_tsv else []
+        sniff = f"select Delimiter, len(Columns) from sniff_csv(?, {_DIALECT}{', delim=?' if given else ''})"
+        ((separator, width),) = database.execute(sniff, [str(header), *given]).fetchall()
         read = f"from read_csv(?, {_DIALECT}, delim=?, columns=?, auto_detect=false, store_rejects=true)"
         columns = {f"c{index}": "VARCHAR" for index in range(width)}
         cells = database.sql(read, params=[str(body), separator, columns]).to_arrow_table().to_pandas()
@@ -32,25 +34,27 @@ def read_text(source: TableSource, required: Sequence[str]) -> Grid:
         bad = [line + skipped for (line,) in database.execute(rejects, [" \t\n,;|\x1a"]).fetchall()]
     if bad:
         raise UserError(
-            f"line {first_few(bad)} cannot be split into the header's {width} field(s) at {separator!r}. Quote values "
-            "that hold it, close every quote, and remove notes below the table. From R, use write.csv()."
+            f"line {first_few(bad)} cannot be split into the header's {width} field(s) at {separator!r}. If that is "
+            "not what separates them, set `separator:`. Otherwise quote values that hold it, close every quote, and "
+            "remove notes below the table. From R, use write.csv()."
         )
-    return Grid(cells.iloc[0].fillna("").tolist(), [cells[name].iloc[1:] for name in cells], separator)
+    return Grid([Cells(header, cells[name].iloc[1:]) for name, header in cells.iloc[0].fillna("").items()], separator)
 
 
 def _copy_from_header(source: TableSource, required: Sequence[str], header: Path, body: Path) -> int:
     """DuckDB reads few encodings and no mixed line ends, so it gets a plain copy. Gives the title rows left out."""
     opener: Callable[..., Any] = gzip.open if source.path.lower().endswith(".gz") else open
-    encoding = "utf-8-sig" if source.encoding == "utf-8" else source.encoding
+    encoding = "utf-8-sig" if source.encoding in (None, "utf-8") else source.encoding
+    between = "[" + re.escape(source.delimiter or ",;|\t") + '"]'
     try:
         with opener(source.path, "rt", encoding=encoding) as text, body.open("w", encoding="utf-8") as out:
             top = [text.readline(1_000_000) for _ in range(TITLE_ROWS)]
-            skipped = header_row((re.split(r'[,;\t|"]', line) for line in top), required)
+            skipped = header_row((re.split(between, line) for line in top), required)
             out.writelines(top[skipped:])
             shutil.copyfileobj(text, out)
     except UnicodeError:
         raise UserError(
-            f"it is not {source.encoding} text. Save it as CSV UTF-8, or name its encoding beside `path`: "
+            f"it is not {source.encoding or 'utf-8'} text. Save it as CSV UTF-8, or name its encoding beside `path`: "
             "`encoding: windows-1252` for Excel's plain CSV, `encoding: utf-16` for its Unicode text."
         ) from None
     except (EOFError, zlib.error):
