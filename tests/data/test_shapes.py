@@ -48,7 +48,9 @@ def occupation(data, method="aalen_johansen", horizon=2.0, landmark=0.0, **optio
     return predict(fit(cohort, method, (horizon,), **options), cohort, horizons=(horizon,))[0].mean(-1)
 
 
-ADTTE = "id,PARAMCD,AVAL,CNSR,arm,why / a,TTP,2,0,x,scan / a,OS,5,0,x,death / a,DOR,1,1,x, / b,OS,7,1,y, / b,TTP,7,2,y,"
+ADTTE = (
+    "id,PARAMCD,AVAL,CNSR,arm,why / a,TTP,2,0,x,scan / a,OS,5,0,x,death / a,DOR,NE,1,x, / b,OS,7,1,y, / b,TTP,7,2,y,"
+)
 CDISC = {"initial": "Well", "endpoint": "PARAMCD", "time": "AVAL", "status": "CNSR", "event": 0}
 CDISC["codes"] = {"TTP": "Ill", "OS": "Dead"}
 
@@ -65,10 +67,12 @@ def test_endpoints_with_their_covariates():
     ("text", "changes", "message"),
     [
         (ADTTE.replace("7,2", "7,1"), {"event": []}, "1 may mean that nothing happened"),
+        ("id,PARAMCD,AVAL,CNSR / a,TTP,2,0", {}, "never holds 'OS'"),
+        (ADTTE + " / c,DOR,1,1,x,", {}, "subject c has none of the endpoints"),
         (ADTTE, {"codes": {"TTP": "Ill"}}, "no endpoint is declared for Dead"),
         (ADTTE, {"codes": {"TTP": "Ill", "OS": "Dead", "DORR": "Ill"}}, "never holds 'DORR'"),
         (ADTTE.replace("b,TTP", "b,DOR"), {}, "no row for the endpoint TTP for subject b"),
-        (ADTTE.replace("a,DOR", "a,OS"), {}, "several rows for the endpoint OS for subject a"),
+        (ADTTE.replace("a,DOR,NE", "a,OS,1"), {}, "several rows for the endpoint OS for subject a"),
         (ADTTE.replace("b,TTP,7", "b,TTP,"), {}, "needs a time"),
         (ADTTE.replace("b,TTP,7", "b,TTP,3"), {}, "after Ill was last checked, which is 44.4%"),
     ],
@@ -128,6 +132,7 @@ def by_status(codes, ill=1, dead=2, column="status", **keys):
         ("1 2 3", {"ill": 2, "dead": 3}, "-ID"),
         ("alive relapse died", {"ill": "relapse", "dead": "died"}, "-ID"),
         ("0 1", {"ill": None, "dead": None, "column": "os_cnsr", "censored": 1}, "D-"),
+        ("0 9", {"ill": None, "dead": None, "censored": 9}, "--"),
         ("0 1", {"ill": None, "dead": 1, "column": "cens"}, "-D"),
         ("0 1", {"ill": None, "dead": None, "column": "licensed"}, "-D"),
     ],
@@ -140,6 +145,8 @@ def test_declared_codes(codes, keys, meaning):
     ("codes", "keys", "message"),
     [
         ("0 1 2 3", {}, r"'3' .* neither an event nor censoring.*censored: \[3\]"),
+        ("0 9", {"ill": None, "dead": None, "censored": 0}, "unclear which value"),
+        ("1 2", {"ill": None, "dead": [1, 3]}, "'2' .* neither"),
         ("1 2 3", {}, "'3' .* neither"),
         ("0 1 2", {"ill": None}, "'1' .* neither"),
         ("transplant relapse died", {"ill": "relapse", "dead": "died"}, "'transplant' .* neither"),
@@ -206,6 +213,28 @@ def test_counting_process_rows_without_from():
     for keys, key in (({"censored": "censor"}, "`initial:`"), ({"initial": "Well"}, "`censored: censor`")):
         with pytest.raises(UserError, match=key):
             read(COUNTING, "intervals", **keys)
+
+
+def test_initial_never_overrides_a_from_column():
+    with pytest.raises(UserError, match="Remove `initial`"):
+        read("id,start,stop,from,to / a,0,2,Ill,Dead", "intervals", initial="Well")
+
+
+def test_a_last_event_does_not_hide_that_zero_may_be_censoring():
+    with pytest.raises(UserError, match="could mean Well or censoring"):
+        read(
+            "id,start,stop,to / a,0,1,1 / a,1,3,0 / b,0,3,1",
+            "intervals",
+            GRAPH,
+            initial="Well",
+            codes={"0": "Well", "1": "Ill"},
+        )
+
+
+def test_units_are_those_of_the_chosen_results():
+    labs = "id,day,test,LBORRES,LBORRESU,LBSTRESN,LBSTRESU / a,0,glu,90,mg/dL,5,mmol/L / b,0,glu,6,mmol/L,6,mmol/L"
+    for column, usable in (("LBORRES", False), ("LBSTRESN", True)):
+        assert ("glu" in read(ALIVE, "intervals", labs=labs, covariates=LONG | {"value": column}).covariates) == usable
 
 
 def test_a_censoring_code_among_events():

@@ -1,5 +1,6 @@
 """Typed files are read by their types."""
 
+from contextlib import nullcontext
 from decimal import Decimal
 
 import numpy as np
@@ -13,6 +14,7 @@ import rdata
 from hypothesis import given, settings
 
 from landmarkflow import UserError
+from landmarkflow.data.codes import read_status
 from landmarkflow.data.covariates import read_column
 from landmarkflow.data.dataset import ingest
 from landmarkflow.data.dates import read_dates
@@ -34,6 +36,7 @@ def test_parquet_decimals_long_ids_and_unreadable_columns(tmp_path):
         "id": pa.array([Decimal(2**60 + 1), Decimal(7)], pa.decimal128(30, 2)),
         "other": pa.array([2**60 + 1, None]),
         "age": pa.array([Decimal("67.900"), None]),
+        "huge": pa.array([Decimal(10**30), None], pa.decimal128(38, 0)),
         "nested": pa.array([[1], [2, 3]]),
         "blob": pa.array([b"\xff", b""]),
         "spell": pa.array([36 * 3600, 0], pa.duration("s")),
@@ -50,15 +53,37 @@ def test_parquet_decimals_long_ids_and_unreadable_columns(tmp_path):
 
 def test_a_partitioned_folder_keeps_its_keys_as_text_and_is_digested_whole(tmp_path):
     folder = tmp_path / "parts"
-    pd.DataFrame({"id": ["007", "7"], "x": [1.5, 2]}).to_parquet(folder, partition_cols=["id"])
+    pd.DataFrame({"id": ["007", "7"], "x": [1.5, 2], "odd": 1}).to_parquet(folder, partition_cols=["id"])
     before = data_digest(str(folder))
     (folder / "_SUCCESS").touch()
     assert data_digest(str(folder)) == before
-    pd.DataFrame({"x": [3], "late": [1]}).to_parquet(folder / "id=7" / "zz.parquet")
+    pd.DataFrame({"x": [3], "late": [1], "odd": "text"}).to_parquet(folder / "id=7" / "zz.parquet")
     table = opened(folder)
     assert list(zip(table.ids, table.numbers("x"), strict=True)) == [("007", 1.5), ("7", 2), ("7", 3)]
     assert table.numbers("late")[2] == 1
     assert data_digest(str(folder)) != before
+
+
+def test_ids_that_pandas_stores_as_a_range(tmp_path):
+    pd.DataFrame({"x": [1, 2]}, pd.RangeIndex(5, 7, name="id")).to_parquet(path := tmp_path / "t.parquet")
+    assert opened(path).ids.tolist() == ["5", "6"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "event", "censored", "meaning"),
+    [
+        ({1: "No", 2: "Yes"}, [], None, [0, 1]),
+        ({1: "No", 2: "Yes"}, ["Yes"], None, [0, 1]),
+        ({1: "No", 2: "Yes"}, ["2"], ["1"], [0, 1]),
+        ({0: "Dead", 1: "Alive"}, ["dead"], None, [1, 0]),
+        ({0: "Dead", 1: "Alive"}, [], None, None),
+    ],
+)
+def test_a_status_is_read_by_its_labels(tmp_path, labels, event, censored, meaning):
+    frame = pd.DataFrame({"id": [1, 2], "status": list(labels)})
+    pyreadstat.write_sav(frame, str(path := tmp_path / "t.sav"), variable_value_labels={"status": labels})
+    with nullcontext() if meaning else pytest.raises(UserError, match="1 may mean that nothing happened"):
+        assert read_status(opened(path), "status", event, censored).tolist() == meaning
 
 
 def test_r_classes_are_decoded_or_refused_by_name():
@@ -122,6 +147,7 @@ def test_excel_errors_uncomputed_formulas_and_merged_cells(tmp_path):
         [None, 2, None, 2, "=1+1", 2],
     ):
         book.active.append(row)
+    book.active.append([None, None, None, "#DIV/0!"])
     book.active.merge_cells("C3:C4")
     book.save(path := tmp_path / "t.xlsx")
     table = opened(path)

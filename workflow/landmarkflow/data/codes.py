@@ -35,20 +35,23 @@ def read_status(
 ) -> np.ndarray:
     """1 for the event, 0 for none, NaN where missing. `other_events` are those of states that share the column."""
     cells, values = table.categories(name, keep=[*event, *(censored or ())])
-    keys = [set(map(_key, words)) for words in _spellings(table, name, values)]
+    spellings = _spellings(table, name, values)
+    codes, labels = (np.array([_key(words[place]) for words in spellings], str) for place in (0, -1))
+    worded = np.array([len(words) > 1 and value_key(words[1]) in FLAGS for words in spellings], bool)
 
     def among(words: Iterable[str]) -> np.ndarray:
-        wanted = set(map(_key, words))
-        return np.array([bool(wanted & spelt) for spelt in keys], bool)
+        """A number is a code. A word is a label first, so that Yes is not taken for a code 1 that means No."""
+        chosen = np.zeros(len(values), bool)
+        for word in words:
+            by_label = not value_key(word).isdigit() and (worded.any() or _key(word) in labels)
+            chosen |= (labels if by_label else codes) == _key(word)
+        return chosen
 
-    happened = (
-        among(event)
-        if event
-        else _implied_event(table, name, values, among(censored or ()), among(["0"]), among(["1"]))
-    )
+    zero, one = among(["no"]), among(["yes"])
+    happened = among(event) if event else _implied_event(table, name, spellings, among(censored or ()), zero, one)
     if (both := happened & among(censored or ())).any():
         raise table.error(f"in column '{name}', {values[both.argmax()]} cannot mean both an event and censoring.")
-    numbered = not among(["0", "1"]).all() or len(values) < 2  # then a number may just be an event that nobody had
+    numbered = not (zero | one).all() or len(values) < 2  # then a number may just be an event that nobody had
     if (
         event
         and not happened.any()
@@ -57,9 +60,12 @@ def read_status(
         raise table.error(f"column '{name}' never holds '{event[0]}'. {suggestion(event[0], values)}")
     events = happened | among(other_events)
     undeclared = [
-        value for value, known in zip(values, events | among(["0", *(censored or ())]), strict=True) if not known
+        value for value, known in zip(values, events | zero | among(censored or ()), strict=True) if not known
     ]
-    if undeclared and (censored is not None or not _plainly_censoring(name, undeclared, values, events, among(["0"]))):
+    if undeclared and (
+        censored is not None
+        or not _plainly_censoring(name, undeclared, values, events, zero, len({*event, *other_events}))
+    ):
         raise table.cell_error(
             name,
             np.isin(cells, [values.index(value) for value in undeclared[:100]]),
@@ -70,25 +76,28 @@ def read_status(
 
 
 def _implied_event(
-    table: Table, name: str, values: list[str], censored: np.ndarray, zero: np.ndarray, one: np.ndarray
+    table: Table, name: str, spellings: list[list[str]], censored: np.ndarray, zero: np.ndarray, one: np.ndarray
 ) -> np.ndarray:
-    if censored.any() and np.count_nonzero(~censored) <= 1:
+    values = [words[0] for words in spellings]
+    rest = [value for value, known in zip(values, censored, strict=True) if not known]
+    if censored.any() and len(rest) <= 1 and ((censored & one).any() or not _key("".join(rest)).isdigit()):
         return ~censored
     if not (zero | one | censored).all() or (censored & one).any():
         raise table.error(
             f"column '{name}' holds {first_few(sorted(values))}, so it is unclear which value is the event. "
             "Use 0/1, or say which beside `status`, as in `event: 2`."
         )
-    if re.search(_MAY_BE_INVERTED, fold(name)) and not censored.any():
+    labelled = any(re.fullmatch(_NOTHING_HAPPENED, fold(spellings[place][-1])) for place in np.flatnonzero(one))
+    if (labelled or re.search(_MAY_BE_INVERTED, fold(name))) and not (censored & zero).any():
         raise table.error(
-            f"in a column called '{name}', 1 may mean that nothing happened, as in CDISC's CNSR. "
+            f"by the name or the labels of column '{name}', 1 may mean that nothing happened, as in CDISC's CNSR. "
             "Beside `status`, say `event: 0` or `event: 1`."
         )
     return one
 
 
 def _plainly_censoring(
-    name: str, undeclared: list[str], values: list[str], events: np.ndarray, zero: np.ndarray
+    name: str, undeclared: list[str], values: list[str], events: np.ndarray, zero: np.ndarray, event_codes: int
 ) -> bool:
     if fold(name) == "cnsr" and (events & zero).any():  # CDISC numbers the reasons for censoring from 1
         return all(_key(value).isdigit() for value in undeclared)
@@ -98,7 +107,7 @@ def _plainly_censoring(
     numbers = sorted(int(key) for key in map(_key, values) if key.isdigit())
     lowest = len(numbers) == len(values) and _key(undeclared[0]) == str(numbers[0])
     return (
-        (len(values) <= 2 and events.sum() <= 1) or lowest or bool(re.fullmatch(_NOTHING_HAPPENED, fold(undeclared[0])))
+        (len(values) <= 2 and event_codes <= 1) or lowest or bool(re.fullmatch(_NOTHING_HAPPENED, fold(undeclared[0])))
     )
 
 
@@ -112,7 +121,7 @@ def match_states(
     enterable, censoring = {destination for _, destination in graph.edges}, set(map(_key, censored))
     states = np.array([*[UNLISTED] * len(values), BLANK])
     for place, spellings in enumerate(_spellings(table, name, values[: 10 * limits.STATES])):
-        matches = (find_level(word, words) for word in spellings)
+        matches = (find_level(word, words) for word in (*spellings, _key(spellings[0])))
         states[place] = next((meanings[match] for match in matches if match is not None), UNLISTED)
         if censoring & set(map(_key, spellings)):
             if states[place] in enterable:

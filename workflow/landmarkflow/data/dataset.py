@@ -10,6 +10,7 @@ from landmarkflow.data.clock import Clock
 from landmarkflow.data.covariates import CovariateRows, Measurements
 from landmarkflow.data.gathering import covariate_rows, gather
 from landmarkflow.data.histories import Audit, Histories, Visits, edge_table, run_starts, to_histories
+from landmarkflow.data.layouts.endpoints import declared_endpoints
 from landmarkflow.data.layouts.reading import READERS, suggesting_a_layout
 from landmarkflow.data.layouts.rows import Rows
 from landmarkflow.data.layouts.visits import count_ambiguous
@@ -19,7 +20,7 @@ from landmarkflow.data.times import NOISE, merge_close
 from landmarkflow.errors import Problems
 from landmarkflow.storable import storable
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.sources import Data, Wide
+from landmarkflow.study.sources import Data, Endpoints, Wide
 from landmarkflow.study.targets import Target
 
 
@@ -57,10 +58,14 @@ def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, p
     """`frames`, by path, stand in for files."""
     source, problems = data.histories, Problems()
     tables = _read_tables(data, frames or {})
+    left_out: dict[str, bool] = {}
+    if isinstance(source, Endpoints):
+        tables[0], left_out = declared_endpoints(tables[0], source, graph)
     table, *others = tables
     index, subject = number_subjects(table)
     ids, clock = index.to_numpy(str), Clock.of(data, tables, index, time_unit)
     audit = Audit(source.path, ids)
+    audit.notes |= left_out
     sources: list[CovariateRows] = []
     for other, declared in zip(others, data.covariates, strict=True):
         with problems.collect():

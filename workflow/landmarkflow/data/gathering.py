@@ -20,7 +20,6 @@ from landmarkflow.study.names import fold
 from landmarkflow.study.sources import CovariateSource
 
 _AFTER_HISTORY_ROWS = 2**62  # at one time, a covariate table overrides the history table
-_UNITS = r"units?|avalu|\w\w(st|or)resu"  # a column's name, plain or CDISC's
 
 
 def covariate_rows(table: Table, source: CovariateSource, clock: Clock, audit: Audit) -> list[CovariateRows]:
@@ -51,7 +50,8 @@ def _by_name(rows: CovariateRows, source: CovariateSource, column: str) -> Itera
         raise table.cell_error(column, nameless, "A measurement needs a name.")
     if unknown := [name for name in source.factors if name not in table and fold(name) not in names]:
         table.cells(unknown[0])
-    units = next((name for name in table.names if re.fullmatch(_UNITS, name)), None)
+    cdisc = re.sub("stres[nc]$", "stres", fold(source.result)) + "u"  # AVALU, LBORRESU, LBSTRESU
+    units = next((name for name in (cdisc, "unit", "units") if name in table), None)
     for place, chosen in pd.Series(codes).groupby(np.append(places, -1)[codes]).indices.items():
         if place >= 0 and (name := names[place]) != fold(source.id):
             part = table.part(chosen, {source.id: source.id, name: source.result})

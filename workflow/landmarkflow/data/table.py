@@ -31,7 +31,7 @@ class Table:
         columns = [
             replace(cells, header=cells.header.strip(), values=_stripped(cells.values)) for cells in grid.columns
         ]
-        filled = np.any([cells.values.notna() for cells in columns if cells.values is not None], axis=0)
+        filled = np.any([_filled(cells.values, cells.errors) for cells in columns if cells.values is not None], axis=0)
         self.row_numbers = np.flatnonzero(filled) + 1
         for cells in columns:
             if fold(cells.header):
@@ -62,11 +62,12 @@ class Table:
         if not len(self):
             raise self.error("it has no rows below the header.")
 
-    def part(self, rows: np.ndarray, columns: Mapping[str, str]) -> "Table":
-        """Some rows. `columns` gives each one's new name and its present one."""
+    def part(self, rows: np.ndarray, columns: Mapping[str, str] | None = None) -> "Table":
+        """Some rows of every column, or of `columns`, which gives each one's new name and its present one."""
         part = copy(self)
         part.row_numbers = self.row_numbers[rows]
-        part._columns = {fold(new): [_take(self.cells(old), rows)] for new, old in columns.items()}
+        chosen = {fold(new): [self.cells(old)] for new, old in columns.items()} if columns else self._columns
+        part._columns = {name: [_take(cells, rows) for cells in same] for name, same in chosen.items()}
         vars(part).pop("ids", None)
         return part
 
@@ -198,6 +199,11 @@ def _as_text(column: pd.Series) -> pd.Series:
     if (np.abs(column.to_numpy()) < 2**53).all() and (column % 1 == 0).all():
         return column.astype("int64[pyarrow]").astype("str")
     return column.astype("str").str.removesuffix(".0")
+
+
+def _filled(column: pd.Series, errors: Sequence[str]) -> pd.Series:
+    """A formula filled down past the last row does not make a row."""
+    return column.notna() & ~column.isin(errors) if errors else column.notna()
 
 
 def _take(cells: Cells, rows: np.ndarray) -> Cells:

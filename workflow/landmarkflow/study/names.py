@@ -25,6 +25,8 @@ def number_text(value: float) -> str:
 
 def value_key(text: str) -> str:
     """Like `level_key`, and a number matches however it is written (1; 1.0; 1,0; 01)."""
+    if text.isdigit() and len(text) > 15:  # more digits than a float holds
+        return text.lstrip("0")
     try:
         return number_text(float(re.sub(r"^(\d+),00?$", r"\1", text)))
     except ValueError:

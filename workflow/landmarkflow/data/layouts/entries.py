@@ -33,13 +33,11 @@ class Entries:
         np.fmin.at(self.checked.ravel(), place, np.where(status == 0, time, np.inf))
 
 
-def refuse_halves(
-    rows: Rows, time_column: str, status_column: str, status: np.ndarray, used: np.ndarray | bool
-) -> None:
+def refuse_halves(rows: Rows, time_column: str, status_column: str, status: np.ndarray) -> None:
     dated = ~np.isnan(rows.times[time_column])
-    if (unclear := used & np.isnan(status) & dated).any():
+    if (unclear := np.isnan(status) & dated).any():
         raise rows.table.cell_error(status_column, unclear, f"A time in '{time_column}' needs a status.")
-    if (undated := used & (status == 1) & ~dated).any():
+    if (undated := (status == 1) & ~dated).any():
         raise rows.table.cell_error(time_column, undated, f"An event in '{status_column}' needs a time.")
 
 

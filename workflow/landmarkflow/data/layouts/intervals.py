@@ -18,17 +18,17 @@ def read_intervals(rows: Rows, source: Intervals) -> Sightings:
     start, stop = rows.required_time(source.start), rows.required_time(source.stop)
     order = np.lexsort((stop, start, rows.subject))  # stable, so without `from` ties keep the file's order
     named = to >= 0
+    if source.initial and source.source in rows.table and source.source not in rows.times:
+        raise rows.table.error(
+            f"`initial` stands in for a column '{source.source}', and there is one. Remove `initial`."
+        )
     origin = _origins(rows, source.initial, order, to) if source.initial else rows.states(source.source)
     after = np.where(named, to, origin)
-    if source.censored is None and named.all():
+    if source.censored is None:
         rows.refuse_zero_for_censoring(source.to, order, origin[order], after[order])
-        if (
-            not source.initial
-            and (origin != to).all()
-            and "status" in rows.table
-            and (rows.table.parse("status")[0] == 0).any()
-        ):
-            raise rows.table.error("every row has a transition, though some have `status` 0. Use `layout: msdata`.")
+    all_move = named.all() and not source.initial and (origin != to).all()
+    if all_move and "status" in rows.table and (rows.table.parse("status")[0] == 0).any():
+        raise rows.table.error("every row has a transition, though some have `status` 0. Use `layout: msdata`.")
     # If nothing else says "no transition", a subject's last row says it by repeating the state.
     closing = order[run_ends(rows.subject[order])] if named.all() else []
     rows.note_self_moves(origin[np.setdiff1d(np.flatnonzero(to == origin), closing)])

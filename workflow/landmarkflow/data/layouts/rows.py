@@ -33,15 +33,16 @@ class Rows:
         return read_states(self.table, column, self.graph, self.codes, optional, censored)
 
     def refuse_zero_for_censoring(self, column: str, order: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
-        """Where 0 is a state's code, and every survivor's last row has it. The states are by row in `order`."""
+        """If 0 is a state's code that ends more histories than censoring does. States are by row in `order`."""
         closing = run_ends(self.subject[order]) & np.isin(after, self.graph.transient)
-        if closing.any() and (before != after)[closing].any():
-            written = self.table.text(column)[order[closing]].fillna("").unique()
-            if set(map(value_key, written)) == {"0"}:
-                raise self.table.error(
-                    f"0 in column '{column}' could mean {self.graph.states[after[closing][0]]} or censoring, since "
-                    "everyone's follow-up ends with it. Say `censored: 0`, or `censored: []` if it is that state."
-                )
+        codes, values = self.table.categories(column)
+        zero = np.array([*(value_key(value) == "0" for value in values), False])[codes[order]]
+        entering, staying = closing & zero & (before != after), closing & ~zero & (before == after)
+        if entering.sum() > staying.sum():
+            raise self.table.error(
+                f"0 in column '{column}' could mean {self.graph.states[after[entering][0]]} or censoring, since "
+                "follow-up mostly ends with it. Say `censored: 0`, or `censored: []` if it is that state."
+            )
 
     def note_self_moves(self, states: np.ndarray) -> None:
         moves = first_few(f"{self.graph.states[state]}->{self.graph.states[state]}" for state in np.unique(states))

@@ -49,7 +49,7 @@ def _status(rows: Rows, source: Wide, columns: Entered) -> np.ndarray:
     censored = [value for values in declared for value in values] if declared else None
     events = [value for other in sharing for value in other.event]
     status = read_status(rows.table, columns.status, columns.event, censored, events)
-    refuse_halves(rows, columns.time, columns.status, status, True)
+    refuse_halves(rows, columns.time, columns.status, status)
     return status
 
 
@@ -57,7 +57,9 @@ def _placeholders(times: np.ndarray, late: np.ndarray, end: np.ndarray) -> np.nd
     """Who has a late absorption far past everyone's follow-up, or at the one such time that most of them share."""
     longest = np.fmax.reduce(end, initial=0)
     values, counts = np.unique(times[late & (times > longest)], return_counts=True)
-    doubtful = (values > 2 * longest) | (counts >= max(3, late.sum() / 2))
+    doubtful = (values > 2 * longest) | (
+        (counts >= max(3, late.sum() / 2)) & ((values >= 1.25 * longest) | (values % 100 == 99))
+    )
     return (late & np.isin(times, values[doubtful])).any(0)
 
 

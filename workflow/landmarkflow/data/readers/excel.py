@@ -1,7 +1,7 @@
 """Workbooks, through calamine."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -38,17 +38,19 @@ def read_excel(source: TableSource, required: Sequence[str]) -> Grid:
             f"say which sheet holds the columns {first_few(required)}, with `sheet:`. "
             f"The sheets are {first_few(every, 20)}."
         )
-    sheet, at = sheets[candidates[0]], header_row(tops[candidates[0]], required)
+    sheet = sheets[candidates[0]]
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     frame = pd.DataFrame(rows, dtype=object)
     for row, column in _uncomputed(source.path, sheet.name, rows) if ending in (".xlsx", ".xlsm") else ():
         if column < frame.shape[1] and row < len(frame):
             frame.iat[row, column] = calamine.CellError(calamine.CellErrorType.Other, NO_VALUE)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if ending != ".ods" else ():
-        if at < top < len(frame) and left < frame.shape[1]:  # a cell that spans rows holds for each of them
+        if top < len(frame) and left < frame.shape[1]:  # a cell that spans rows holds for each of them
             frame.iloc[top : bottom + 1, left] = frame.iat[top, left]
     read = partial(_column, error_type=calamine.CellError, decimal=source.decimal)
-    headers = tops[sheet.name][at]
+    first_rows = [list(map(cell_text, row)) for row in frame.head(len(tops[sheet.name])).fillna("").to_numpy()]
+    at = header_row(first_rows, required)
+    headers = first_rows[at]
     return Grid(
         [or_fault(name, partial(read, name, frame.iloc[at + 1 :, place])) for place, name in enumerate(headers)]
     )
@@ -66,16 +68,17 @@ def _column(header: str, cells: pd.Series, error_type: Any, decimal: str | None)
     return replace(typed(header, cells, decimal), errors=tuple(sorted(errors)))
 
 
-def _uncomputed(path: str, sheet: str, rows: Rows) -> Iterator[tuple[int, int]]:
+def _uncomputed(path: str, sheet: str, rows: Rows) -> list[tuple[int, int]]:
     """Formulas that a program wrote and no spreadsheet has computed. calamine shows them as empty, or as 0."""
     with ZipFile(path) as archive:
         parts = [name for name in archive.namelist() if "worksheets/" in name]
         if not any(re.search(rb"[<:]f[ >]", archive.read(part)) for part in parts):
-            return  # openpyxl is ten times as slow, so it is not asked in vain
-        stand_ins = (None, 0) if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else (None,)
+            return []  # openpyxl is ten times as slow, so it is not asked in vain
+        to_be_computed = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
     with closing(import_extra("openpyxl", "formats").load_workbook(path, read_only=True)) as book:
         book[sheet].reset_dimensions()
-        for cell in (cell for row in book[sheet].iter_rows() for cell in row if cell.data_type == "f"):
-            row, column = cell.row - 1, cell.column - 1
-            if row >= len(rows) or column >= len(rows[row]) or rows[row][column] in stand_ins:
-                yield row, column
+        cells = (cell for row in book[sheet].iter_rows() for cell in row if cell.data_type == "f")
+        places = [(cell.row - 1, cell.column - 1) for cell in cells]
+    values = [rows[row][column] if row < len(rows) and column < len(rows[row]) else None for row, column in places]
+    all_stand_ins = to_be_computed and not any(values)
+    return [place for place, value in zip(places, values, strict=True) if value is None or all_stand_ins]

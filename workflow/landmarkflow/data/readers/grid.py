@@ -1,6 +1,7 @@
 """What every reader gives: columns of text, numbers or moments. `table` gives them their meaning."""
 
 import importlib
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from landmarkflow.data.numbers import MISSING
 from landmarkflow.errors import UserError
 from landmarkflow.study.names import fold
 from landmarkflow.study.sources import missing_extra
@@ -59,7 +61,7 @@ def or_fault(header: str, read: Callable[[], Cells]) -> Cells:
         return read()
     except UserError as error:
         return Cells(header, None, str(error))
-    except (ValueError, TypeError, OverflowError, KeyError, NotImplementedError) as error:
+    except (ValueError, TypeError, ArithmeticError, KeyError, NotImplementedError) as error:
         return Cells(header, None, f"cannot be read ({first_line(error)}). Store it as numbers, text or dates.")
 
 
@@ -109,6 +111,8 @@ def plain(column: pd.Series, decimal: str | None = None) -> pd.Series:
 
 
 def _one_type(values: list[Any], decimal: str | None) -> Any:
+    if any(isinstance(value, timedelta | date) for value in values):
+        values = [None if isinstance(value, str) and value.strip().lower() in MISSING else value for value in values]
     given = [value for value in values if value is not None]
     if all(isinstance(value, float) or _is_short_number(value) for value in given):
         return pd.arrays.NumpyExtensionArray(np.array(values, float))
@@ -121,12 +125,16 @@ def _one_type(values: list[Any], decimal: str | None) -> Any:
 
 def _is_short_number(value: Any) -> bool:
     numeric = isinstance(value, int | np.integer | Decimal) and not isinstance(value, bool)
-    return numeric and abs(value) <= _LONG_INTEGER
+    return numeric and not abs(float(value)) > _LONG_INTEGER
 
 
 def cell_text(value: Any, decimal: str | None = None) -> str:
     if isinstance(value, float | Decimal):
-        return str(int(value)) if value % 1 == 0 else repr(float(value)).replace(".", decimal or ".")
+        return (
+            str(int(value))
+            if math.isfinite(value) and value == int(value)
+            else repr(float(value)).replace(".", decimal or ".")
+        )
     if isinstance(value, bytes):
         return value.decode()
     return str(value).removesuffix(" 00:00:00")

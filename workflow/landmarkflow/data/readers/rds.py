@@ -16,8 +16,17 @@ from landmarkflow.study.sources import TableSource
 Attributes = Mapping[str, Any]
 
 _DAYS = {"secs": 1 / SECONDS_PER_DAY, "mins": 1 / 1440, "hours": 1 / 24, "days": 1, "weeks": 7}
+_DAYS |= {
+    "s": _DAYS["secs"],
+    "min": _DAYS["mins"],
+    "h": 1 / 24,
+    "d": 1,
+    "week": 7,
+    "month": 365.25 / 12,
+    "year": 365.25,
+}
 # These only annotate plain values.
-_PLAIN_CLASSES = {"AsIs", "labelled", "noquote", "units", "glue", "avector", "vctrs_vctr", "POSIXt", "matrix", "array"}
+_PLAIN_CLASSES = {"AsIs", "labelled", "noquote", "glue", "avector", "vctrs_vctr", "POSIXt", "matrix", "array"}
 _PLAIN_CLASSES |= {"numeric", "double", "integer", "character", "logical", "ordered", "IDate", "hms"}
 
 
@@ -100,6 +109,14 @@ def _integer64(name: str, values: np.ndarray, attributes: Attributes) -> Cells:
     return typed(name, pd.Series(pd.arrays.IntegerArray(integers, integers == np.iinfo(np.int64).min)))
 
 
+def _quantity(name: str, values: np.ndarray, attributes: Attributes) -> Cells:
+    units = attributes["units"]
+    return replace(
+        _plain(name, values),
+        days_per_unit=None if len(units["denominator"]) else _DAYS.get(" ".join(units["numerator"])),
+    )
+
+
 def _instants(name: str, seconds: np.ndarray, attributes: Attributes) -> Cells:
     zone = str(attributes.get("tzone", [""])[0]) or "UTC"
     return Cells(name, moments(_floats(seconds), "1970", 1).dt.tz_localize("UTC").dt.tz_convert(zone))
@@ -111,6 +128,7 @@ _DECODERS: dict[str, Callable[[str, np.ndarray, Attributes], Cells]] = {
     "labelled_spss": _labelled,
     "integer64": _integer64,
     "POSIXct": _instants,
+    "units": _quantity,
     "Date": lambda name, days, _: Cells(name, moments(_floats(days), "1970", SECONDS_PER_DAY)),
     "difftime": lambda name, values, known: replace(_plain(name, values), days_per_unit=_DAYS[known["units"][0]]),
 }
