@@ -10,7 +10,7 @@ def learned(subjects, share):
     members = random.uniform(0.05, 0.95, (2, subjects))
     labels = (random.random(subjects) < [share, 1 - share] @ members)[None] * 1
     probability = np.stack([1 - members, members], axis=1)[:, None]
-    return _minimise_brier(["a", "b"], [(probability, labels, np.ones((1, subjects)))])
+    return _minimise_brier({"a": 0.5, "b": 0.5}, [(probability, labels, np.ones((1, subjects)))])
 
 
 @pytest.mark.parametrize("share", [0, 0.3, 0.8, 1])

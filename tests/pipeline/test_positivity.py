@@ -24,7 +24,7 @@ def test_every_model_answers_rightly_for_everyone_and_the_pair_is_aligned(result
     rows = results["predictions"].query("evaluation == 'apparent' and horizon == 4 and outcome == 'Dead'")
     who = rows["id"].astype(int)
     error = (rows["probability"] - (1 - np.exp(-4 / 6 * np.exp(0.6 * X[who])))).groupby([rows["model"], SITE[who]])
-    assert error.size().tolist() == [1000] * 12
+    assert error.size().tolist() == [1000] * 15
     assert error.mean().abs().max() < 0.04
     assert set(results["alignment"]["status"]) == {"aligned"}
 
@@ -37,7 +37,7 @@ def test_the_blend_leaves_them_to_the_transition_route(results):
         (predict(results, person), ["id"]),
     ):
         wide = rows.pivot_table("probability", ["extrapolated", "horizon", "outcome", *keys], "model")
-        same = (wide["blend"] == wide["transition"]).groupby("extrapolated").mean()
+        same = (wide["blend"] == (wide["transition"] + wide["flexible"]) / 2).groupby("extrapolated").mean()
         assert same.to_dict() == {False: 0, True: 1}
 
 

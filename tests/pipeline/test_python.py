@@ -35,7 +35,7 @@ def test_fit_gives_the_models_of_a_run_and_writes_nothing(fitted, tmp_path, monk
     fitted.save("mine/model.npz")
     for model in (results, "mine/model.npz"):
         pd.testing.assert_frame_equal(landmarkflow.predict(model, PEOPLE), expected, atol=1e-12, rtol=0)
-    assert set(expected["model"]) == {"direct", "transition", "blend", "reference"}
+    assert set(expected["model"]) == {"direct", "transition", "flexible", "blend", "reference"}
 
 
 def test_a_mapping_with_paths_gives_the_tables_of_its_file(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from landmarkflow.study.methods import DEFAULT_MODELS_FOR_VISITS
 from tests.helpers import events, probabilities, run
 
 STATES = {"A": ["B", "C"], "B": ["A", "C"], "C": ["A", "B"]}
@@ -32,16 +33,15 @@ def cohort(**counts):
     ],
 )
 def test_first_exit_is_not_occupation(tmp_path, counts, first_exit, occupation, kinds):
-    results = run(tmp_path, {"events.csv": cohort(**counts)}, **STUDY)
+    results = run(tmp_path, {"events.csv": cohort(**counts)}, **STUDY, models=DEFAULT_MODELS_FOR_VISITS)
     for target, outcome, expected in (
         ("first_exit", "B", first_exit),
         ("occupation", "B", occupation),
         ("traversal A->B", "traversed", first_exit),
     ):
         found = probabilities(results, evaluation="apparent", target=target, outcome=outcome)
-        assert found.groupby("model").mean().to_dict() == pytest.approx(
-            dict.fromkeys(["direct", "transition", "blend", "reference"], expected)
-        )
+        means = found.groupby("model").mean()
+        assert means.to_dict() == pytest.approx(dict.fromkeys(["direct", "transition", "blend", "reference"], expected))
     row = results["discordance"].query("destination == 'B'").iloc[0]
     assert row[["first_exit_only", "occupation_only", "both", "neither", "unresolved"]].tolist() == [*kinds, 0]
     assert (

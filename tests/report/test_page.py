@@ -116,7 +116,7 @@ def test_it_says_when_the_external_cohort_is_predicted_worse_than_by_the_referen
     }
     html = (run(tmp_path, tables(400) | other, validation={"external": external}).folder / "report.html").read_text()
     assert "direct and transition do clearly worse" in html
-    assert "For the external cohort, direct, transition and blend predicted occupation clearly worse" in html
+    assert "For the external cohort, direct, transition, flexible and blend predicted occupation clearly worse" in html
 
 
 def test_no_cell_can_become_a_formula_and_loading_undoes_the_guard(results):

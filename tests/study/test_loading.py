@@ -33,10 +33,10 @@ def read(tmp_path):
 
 def test_defaults(read):
     study = read(BASE + "predictors: age\n")
-    assert study.model_names == ["direct", "transition", "blend", "reference"]
+    assert study.model_names == ["direct", "transition", "flexible", "blend", "reference"]
     assert (study.seed, study.fit_window, study.targets, study.censoring_formula) == (1, 2, [OCCUPATION], "age")
     assert (study.validation.folds, study.bootstrap.replicates) == (5, 200)
-    assert [model.predictors for model in study.fitted_models.values()] == ["age", "age", ""]
+    assert [model.predictors for model in study.fitted_models.values()] == ["age", "age", "age", ""]
 
 
 def test_yaml_as_people_type_it(read):

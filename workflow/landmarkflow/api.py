@@ -16,7 +16,7 @@ from landmarkflow.pipeline.export import read_csv
 from landmarkflow.pipeline.fingerprint import PACKAGE
 from landmarkflow.pipeline.given import GivenStudy
 from landmarkflow.pipeline.in_memory import FittedStudy
-from landmarkflow.pipeline.new_people import NewPredictions, published_model
+from landmarkflow.pipeline.new_people import Given, NewPredictions, published_model
 from landmarkflow.pipeline.publication import Publication
 from landmarkflow.pipeline.session import default_results
 from landmarkflow.study.loading import load
@@ -101,10 +101,10 @@ def load_results(results: AnyPath) -> Tables:
     return Tables(Path(results))
 
 
-def predict(results: AnyPath, people: AnyPath | pd.DataFrame, **options: object) -> pd.DataFrame:
+def predict(results: AnyPath, people: Given, history: Given | None = None, **options: object) -> pd.DataFrame:
     """Predict new people from a results folder or a saved model.
 
-    `people` has `id`, `landmark`, `state` and the predictors. `options` are those of a table in a study file,
-    such as `decimal` or `encoding`.
+    `people` has `id`, `landmark`, `state` and the predictors, and `history` their repeated measurements.
+    `options` are those of a table in a study file, such as `decimal` or `encoding`.
     """
-    return NewPredictions(published_model(Path(results)), people, options).frame()
+    return NewPredictions(published_model(Path(results)), people, options, history).frame()

@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("results", type=Path, help="a results folder, or its model.npz")
     predict.add_argument("people", type=Path, help="a table with id, landmark, state and the predictors")
     predict.add_argument("--output", type=Path, required=True, help="a .csv or .parquet file")
+    predict.add_argument("--history", type=Path, metavar="FILE", help="their repeated measurements, with id and time")
     for option in _TABLE_OPTIONS:
         predict.add_argument(f"--{option}", help="as for a table in a study file")
     clean = commands.add_parser("clean", help="drop the cache entries that the last run did not use")
@@ -81,7 +82,7 @@ def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
 
         options = {name: getattr(given, name) for name in _TABLE_OPTIONS}
         refuse_to_replace(given.output, given.results)
-        print(NewPredictions(published_model(given.results), given.people, options).write(given.output))
+        print(NewPredictions(published_model(given.results), given.people, options, given.history).write(given.output))
     else:
         from landmarkflow.pipeline.session import clean, default_results
 

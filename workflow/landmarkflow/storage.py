@@ -1,7 +1,7 @@
 """Frozen dataclasses on disk: one .npz file of arrays plus a JSON description, never a pickle."""
 
 import json
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -36,6 +36,7 @@ class _Writer:
     def __init__(self) -> None:
         self.arrays: dict[str, Any] = {}
         self.pool = bytearray()
+        self.written: dict[int, int] = {}  # each object's number, by its identity, so that shared ones stay shared
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -52,7 +53,10 @@ class _Writer:
             return {"table": {name: self._array(value[name].to_numpy()) for name in value}}
         if CLASSES.get(type(value).__name__) is not type(value) or not is_dataclass(value):
             raise TypeError(f"{type(value).__name__} is not storable")
-        stored = {field.name: self.encode(getattr(value, field.name)) for field in fields(value)}
+        if id(value) in self.written:
+            return {"same": self.written[id(value)]}
+        stored = {part.name: self.encode(getattr(value, part.name)) for part in fields(value)}
+        self.written[id(value)] = len(self.written)
         return {"class": type(value).__name__, "fields": stored}
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
@@ -69,6 +73,7 @@ class _Writer:
 @dataclass
 class _Reader:
     arrays: Any
+    read: list[Any] = field(default_factory=list)
 
     @cached_property
     def pool(self) -> np.ndarray:
@@ -90,4 +95,8 @@ class _Reader:
             return {self.decode(key): self.decode(item) for key, item in node["dict"]}
         if "table" in node:
             return pd.DataFrame({name: self.decode(column) for name, column in node["table"].items()})
-        return CLASSES[node["class"]](**{name: self.decode(item) for name, item in node["fields"].items()})
+        if "same" in node:
+            return self.read[node["same"]]
+        value = CLASSES[node["class"]](**{name: self.decode(item) for name, item in node["fields"].items()})
+        self.read.append(value)
+        return value

@@ -1,7 +1,7 @@
 """A landmark cohort: who they were at the landmark, and their paths within the window after it."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from landmarkflow.data.selection import people_at
 from landmarkflow.data.times import window_tolerance
 from landmarkflow.storable import storable
 from landmarkflow.study.estimand import Population
+from landmarkflow.study.formula import parse_formula
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.names import fold
@@ -24,6 +25,7 @@ from landmarkflow.study.targets import Process
 T = TypeVar("T")
 
 UNKNOWN = -1
+_PATH_COLUMNS = ("subject", "start", "stop", "source", "destination", "scale")
 
 
 @storable
@@ -36,10 +38,25 @@ class Paths:
     stop: np.ndarray
     source: np.ndarray
     destination: np.ndarray  # CENSORED also for a stay that outlasts the window
+    scale: np.ndarray | None = None  # by stay, a factor on its subject's weight
 
     def take(self, rows: np.ndarray | slice) -> "Paths":
-        columns = (self.subject, self.start, self.stop, self.source, self.destination)
-        return Paths(*(column[rows] for column in columns))
+        return replace(
+            self, **{name: column[rows] for name in _PATH_COLUMNS if (column := getattr(self, name)) is not None}
+        )
+
+    def split(self, subject: np.ndarray, tick: np.ndarray) -> "Paths":
+        """Cut at these subjects' ticks, as by a gap of no length."""
+        size = max(self.stop.max(initial=0), tick.max(initial=0)) + 1
+        cuts = np.unique(subject * size + tick)
+        low = np.searchsorted(cuts, self.subject * size + self.start, "right")
+        inside = np.maximum(np.searchsorted(cuts, self.subject * size + self.stop) - low, 0)
+        stay = np.repeat(np.arange(len(low)), inside + 1)
+        nth = np.arange(len(stay)) - np.searchsorted(stay, stay)
+        pieces, ticks, last = self.take(stay), np.append(cuts % size, 0), nth == inside[stay]
+        start = np.where(nth == 0, pieces.start, ticks[low[stay] + nth - 1])
+        stop = np.where(last, pieces.stop, ticks[low[stay] + nth])
+        return replace(pieces, start=start, stop=stop, destination=np.where(last, pieces.destination, CENSORED))
 
     @cached_property
     def firsts(self) -> np.ndarray:
@@ -55,6 +72,16 @@ class Paths:
     def total(self, per_stay: np.ndarray) -> np.ndarray:
         """The sum over each subject's stays."""
         return np.add.reduceat(per_stay, self.firsts) if len(self.firsts) else per_stay
+
+
+@storable
+@dataclass(frozen=True)
+class Updates:
+    """One variable's new values within the window, in order of member and time. Only weights may use them."""
+
+    subject: np.ndarray
+    tick: np.ndarray  # the first at or after the measurement
+    values: np.ndarray
 
 
 @storable
@@ -75,6 +102,8 @@ class Cohort:
     origin: np.ndarray
     observed: Paths  # a stay that is censored but not its subject's last is followed by a gap
     clock: np.ndarray
+    updates: dict[str, Updates] = field(default_factory=dict)  # of the variables of `censoring_formula`
+    censoring_formula: str = ""  # if it has any updates
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -170,7 +199,12 @@ class Cohort:
 
 
 def build_cohort(
-    dataset: Dataset, landmark: float, window: float, current: np.ndarray, baselines: Mapping[str, str] | None = None
+    dataset: Dataset,
+    landmark: float,
+    window: float,
+    current: np.ndarray,
+    baselines: Mapping[str, str] | None = None,
+    variables: Sequence[str] = (),
 ) -> Cohort:
     """`current` are the members' stays at the landmark, as `select` gives them."""
     histories = dataset.histories
@@ -197,7 +231,7 @@ def build_cohort(
     start[returns] = last_tick[return_rank]
     destination = np.where(within, histories.destination[stays], CENSORED)
     declared = {fold(name): level for name, level in (baselines or {}).items()}
-    people = replace(people_at(dataset, landmark, current), baselines=declared)
+    people = replace(people_at(dataset, landmark, current, variables), baselines=declared)
     return Cohort(
         dataset.graph,
         landmark,
@@ -209,3 +243,20 @@ def build_cohort(
         Paths(subject, start, stop, histories.source[stays].astype(np.int8), destination.astype(np.int8)),
         np.concatenate([[0.0], np.repeat(times, instants)]),
     )
+
+
+def with_updates(cohort: Cohort, dataset: Dataset, censoring_formula: str) -> Cohort:
+    member = np.full(len(dataset.ids), -1)
+    member[cohort.subject] = np.arange(len(cohort))
+    updates = {}
+    for name in parse_formula(censoring_formula).variables:
+        measured = dataset.covariates.get(name)
+        if measured and measured.subject is not None and measured.time is not None:
+            elapsed, values = measured.time - cohort.landmark, measured.column.values
+            new = run_starts(measured.subject, values) & (elapsed > cohort.tolerance) & (elapsed < cohort.window)
+            rows = np.flatnonzero(new & (member[measured.subject] >= 0))
+            rows = rows[np.argsort(member[measured.subject[rows]], kind="stable")]
+            if len(rows):
+                tick = np.searchsorted(cohort.clock, elapsed[rows] - cohort.tolerance)
+                updates[name] = Updates(member[measured.subject[rows]], tick, values[rows])
+    return replace(cohort, updates=updates, censoring_formula=censoring_formula) if updates else cohort

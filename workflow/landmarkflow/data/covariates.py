@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.histories import run_ends, run_starts
+from landmarkflow.data.pasts import Past
 from landmarkflow.data.table import Table
 from landmarkflow.errors import UserError, first_few, suggestion
 from landmarkflow.storable import storable
@@ -42,6 +43,8 @@ class People:
     columns: dict[str, Column]
     unusable: dict[str, str] = field(default_factory=dict)  # why a column cannot be used
     baselines: dict[str, str] = field(default_factory=dict)  # the level that a column's others are compared with
+    pasts: dict[str, Past] = field(default_factory=dict)  # a column's measurements so far, where they are needed
+    lenient: bool = False  # an expression without a value, such as log(0), is missing and not a mistake
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -56,12 +59,12 @@ class People:
         return self.columns[fold(name)]
 
     def only(self, names: Sequence[str]) -> "People":
-        return People(self.ids, {name: self[name] for name in names})
+        return People(self.ids, {name: self[name] for name in names}, pasts=self.pasts)
 
     def take(self, rows: np.ndarray | slice) -> "People":
-        return replace(
-            self, ids=self.ids[rows], columns={name: column.take(rows) for name, column in self.columns.items()}
-        )
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        pasts = {name: past.take(rows) for name, past in self.pasts.items()}
+        return replace(self, ids=self.ids[rows], columns=columns, pasts=pasts)
 
 
 @storable
@@ -80,6 +83,14 @@ class Measurements:
         values, rows = np.full(subjects, np.nan), run_starts(self.subject)
         values[self.subject[rows]] = self.column.values[rows]
         return Column(values, self.column.levels)
+
+    def past(self, landmark: float, tolerance: float, subjects: int) -> Past:
+        """What was known from the outset counts as measured at time 0."""
+        if self.subject is None or self.time is None:
+            return Past.single(landmark, self.column.values)
+        rows = self.time <= landmark + tolerance
+        times = np.where(np.isneginf(self.time[rows]), min(landmark, 0), self.time[rows])
+        return Past.of(landmark, self.subject[rows], times, self.column.values[rows], subjects)
 
     def known_at(self, landmark: float, tolerance: float, subjects: int) -> Column:
         if self.subject is None or self.time is None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from landmarkflow.data.covariates import Column, People, id_like, recode
 from landmarkflow.data.expressions import evaluate, numbers
+from landmarkflow.data.pasts import Course
+from landmarkflow.data.summaries import learn_courses, with_summaries
 from landmarkflow.errors import UserError, first_few
 from landmarkflow.storable import storable
 from landmarkflow.study import limits
@@ -40,6 +42,7 @@ class Design:
     # and for a category or a condition, the means of its columns, by factor.
     means: dict[str, float] = field(default_factory=dict)
     fills: dict[str, np.ndarray] = field(default_factory=dict)
+    courses: dict[str, Course] = field(default_factory=dict)  # by variable, for level() and slope()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -70,6 +73,7 @@ class Design:
     def with_knots_from(self, people: People, counts: np.ndarray) -> "Design":
         """Evenly spaced, should ties among these people give another number of knots than the design has."""
         factors, knots = parse_formula(self.formula).factors, {}
+        people = with_summaries(people, self.courses, self.courses)
         for text, earlier in self.knots.items():
             values = numbers(_call(factors[text])[1][0], people)
             learned = _knots(factors[text], np.repeat(values, np.ceil(counts).astype(int)))
@@ -78,7 +82,11 @@ class Design:
             knots[text] = learned
         return replace(self, knots=knots)
 
+    def with_courses_from(self, people: People, weights: np.ndarray) -> "Design":
+        return replace(self, courses=learn_courses(people, self.variables, weights))
+
     def imputing_from(self, people: People, weights: np.ndarray) -> "Design":
+        people = with_summaries(people, self.courses, self.courses)
         numeric = [name for name in self.variables if people[name].levels is None]
         design = replace(self, means={name: float(_mean(people[name].values[None], weights)[0]) for name in numeric})
         fills = {text: np.nan_to_num(_mean(columns, weights)) for text, columns in design._coded(people).items()}
@@ -95,6 +103,7 @@ class Design:
 
     def _coded(self, people: People) -> dict[str, np.ndarray]:
         """Each factor's columns. Arithmetic sees the means, but a category or a condition stays unknown."""
+        people = with_summaries(people, self.courses, self.courses)
         filled = {
             name: Column(np.where(np.isnan(people[name].values), mean, people[name].values))
             for name, mean in self.means.items()
@@ -198,7 +207,8 @@ def learn_design(text: str, people: People) -> Design:
     blocks += [Block((len(names) + i,)) for i in range(len(indicators))]
     names += [f"missing({name})" for name in indicators]
     design = Design(text, levels, knots, indicators, tuple(names), tuple(blocks))
-    return design.imputing_from(people, np.ones(len(people)))
+    everyone = np.ones(len(people))
+    return design.with_courses_from(people, everyone).imputing_from(people, everyone)
 
 
 def _knots(factor: Expression, values: np.ndarray) -> tuple[float, ...]:

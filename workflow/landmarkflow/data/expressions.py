@@ -81,7 +81,7 @@ def _apply(function: Callable[..., np.ndarray], nodes: list[ast.expr], whole: as
     arguments = [numbers(node, people) for node in nodes]
     with np.errstate(all="ignore"):
         values = function(*arguments)
-    missing = np.isnan(arguments).any(0)
+    missing = np.isnan(arguments).any(0) | (people.lenient & ~np.isfinite(values))
     if (undefined := ~np.isfinite(values) & ~missing).any():
         raise UserError(
             f"{ast.unparse(whole)} is not a finite number for subject {first_few(people.ids[undefined])}. "

@@ -27,11 +27,12 @@ class AtLandmark:
         return self.counts * self.cohort.inside(self.population) if self.population else self.counts
 
     def design(self, formula: str) -> tuple[Design, np.ndarray]:
-        """A design and its matrix for every member. Its knots and imputation are learned from the sample alone."""
+        """A design and its matrix for every member. Its knots, courses and imputation come from the sample alone."""
         design, x = self.cohort.design(formula)
-        if not design.knots and not design.indicators:
+        if not (design.knots or design.indicators or design.courses):
             return design, x
         people = self.cohort.people
+        design = design.with_courses_from(people, self.weights)
         design = design.with_knots_from(people, self.counts).imputing_from(people, self.weights)
         return design, design.matrix(people)
 

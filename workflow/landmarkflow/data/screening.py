@@ -31,7 +31,9 @@ def screen(
     """Gives the cautions."""
     suspects = sorted(set(chosen.variables) - {*HISTORY_VARIABLES, *map(fold, known_in_advance)})
     sample = chosen.candidates[:: len(chosen.candidates) // SAMPLE + 1]
-    refuse_foresight(dataset.graph, dataset.histories, sample, people_at(dataset, landmark, sample).only(suspects))
+    refuse_foresight(
+        dataset.graph, dataset.histories, sample, people_at(dataset, landmark, sample, suspects).only(suspects)
+    )
 
     people = people_at(dataset, landmark, chosen.stays, chosen.variables)
     for name, level in baselines.items():

@@ -10,10 +10,11 @@ from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import learn_design
 from landmarkflow.data.expressions import satisfies
 from landmarkflow.data.histories import entering_stay, run_starts
+from landmarkflow.data.summaries import learn_courses, with_summaries
 from landmarkflow.data.times import NOISE
 from landmarkflow.errors import Problems, UserError, first_few
 from landmarkflow.storable import storable
-from landmarkflow.study.formula import parse_condition, parse_formula
+from landmarkflow.study.formula import HISTORY_VARIABLES, column_behind, parse_condition, parse_formula
 
 TOO_OLD = "older than max_age"
 
@@ -32,21 +33,31 @@ def landmark_tolerance(dataset: Dataset, landmark: float) -> float:
     return NOISE * max(abs(landmark), np.abs(dataset.histories.entry).min(), 1e-3)
 
 
-def people_at(dataset: Dataset, landmark: float, stays: np.ndarray, only: Sequence[str] | None = None) -> People:
-    """What was known at the landmark about the subjects of these stays."""
+def people_at(dataset: Dataset, landmark: float, stays: np.ndarray, variables: Sequence[str] = ()) -> People:
+    """What was known at the landmark about the subjects of these stays. `variables` get their measurements too."""
     histories, tolerance = dataset.histories, landmark_tolerance(dataset, landmark)
     stays = entering_stay(histories.subject, histories.source)[stays]
     subject, first = histories.subject[stays], run_starts(histories.subject)[stays]
     columns = {
         name: measured.known_at(landmark, tolerance, len(dataset.ids)).take(subject)
         for name, measured in dataset.covariates.items()
-        if only is None or name in only
     }
     entered = np.where(first, dataset.since[subject], histories.start[stays])
     columns["sojourn"] = Column(np.maximum(landmark - entered, 0))
     previous = np.where(first, 0, histories.source[stays - 1] + 1)
     columns["previous_state"] = Column(previous.astype(float), ("none", *dataset.graph.states))
-    return People(dataset.ids[subject], columns, dataset.unusable)
+    people = People(dataset.ids[subject], columns, dataset.unusable)
+    for variable in variables:
+        name = column_behind(variable)
+        if name != variable:
+            people[name]  # refuses an unknown or a faulty column
+        if name != variable and name in HISTORY_VARIABLES:
+            raise UserError(f"'{variable}' needs a measured column, and '{name}' is computed from the history.")
+        if (measured := dataset.covariates.get(name)) and (
+            name != variable or (measured.time is not None and not measured.column.levels)
+        ):
+            people.pasts[name] = measured.past(landmark, tolerance, len(dataset.ids)).take(subject)
+    return with_summaries(people, variables, learn_courses(people, variables, np.ones(len(people))))
 
 
 def select(
@@ -71,7 +82,7 @@ def select(
     judged = sorted({name for text in populations if text for name in parse_condition(text).variables})
     problems = Problems()
     wanted = [*variables, *judged]
-    people = people_at(dataset, landmark, stays, wanted if set(wanted) <= {*dataset.covariates} else None)
+    people = people_at(dataset, landmark, stays, wanted)
     for name in wanted:
         with problems.collect():
             people[name]

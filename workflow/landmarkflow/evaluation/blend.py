@@ -24,7 +24,6 @@ from landmarkflow.models.support import Support
 from landmarkflow.models.training import Training
 from landmarkflow.study.methods import FittedMethod
 
-_PRIOR_SPREAD = 0.25  # of a learned weight about its equal share
 _INNER_SAMPLE = 10_000
 
 Weights = dict[str, float]
@@ -88,7 +87,7 @@ def beyond_by_fold(
     return {APPARENT: apparent, HELD_OUT: held_out}
 
 
-def whole_weights(members: Mapping[str, Predictions], outcomes: Outcomes) -> Weights:
+def whole_weights(members: Mapping[str, Predictions], outcomes: Outcomes, prior: Weights) -> Weights:
     """Learned from the first repeat's held-out predictions. Not for those same predictions' blend."""
     pieces = (
         (
@@ -98,7 +97,7 @@ def whole_weights(members: Mapping[str, Predictions], outcomes: Outcomes) -> Wei
         )
         for origin, labels in outcomes.labels.items()
     )
-    return _minimise_brier(list(members), pieces)
+    return _minimise_brier(prior, pieces)
 
 
 def _inner_sample(cohort: Cohort, folds: Folds, split: Split) -> np.ndarray:
@@ -130,6 +129,7 @@ def learn_weights(
     folds: Folds,
     censorings: Mapping[Split, CensoringModel],
     outcomes: Outcomes,
+    prior: Weights,
 ) -> dict[Split, Weights]:
     """Weights for the whole cohort and for each fold, pooled over origins and horizons.
 
@@ -137,7 +137,7 @@ def learn_weights(
     from other folds' subjects, predicted and weighted by models that saw neither fold.
     """
     names = list(members)
-    weights = {WHOLE: whole_weights(members, outcomes)}
+    weights = {WHOLE: whole_weights(members, outcomes, prior)}
     for split in folds.outer if nested else ():
         seen = observe(cohort, censorings[split], outcomes.target, outcomes.horizons)
         pieces = []
@@ -147,36 +147,38 @@ def learn_weights(
                 both, others = sample[rows], training[rows]
                 probability = np.array([nested[name][inner][origin][..., others[both]] for name in names])
                 pieces.append((probability, *(a[origin][:, both & others] for a in (seen.labels, seen.weights))))
-        weights[split] = _minimise_brier(names, pieces)
+        weights[split] = _minimise_brier(prior, pieces)
     return weights
 
 
-def _minimise_brier(names: list[str], pieces: Iterable[tuple[np.ndarray, ...]]) -> Weights:
+def _minimise_brier(prior: Weights, pieces: Iterable[tuple[np.ndarray, ...]]) -> Weights:
     """Each piece is predictions (member, horizon, outcome, subject), labels and weights (horizon, subject).
 
-    The pull towards equal weights is that of a normal prior, so it fades as the data grow.
+    The pull towards the `prior` weights is that of a normal distribution, so it fades as the data grow.
     """
-    count = len(names)
+    count, centre = len(prior), np.array(list(prior.values()))
     curvature, gradient, noise = np.zeros((count, count)), np.zeros(count), 0.0
     for probability, labels, weights in pieces:
         weights = weights * ~np.isnan(probability).any((0, 2))
         probability = np.nan_to_num(probability)
-        average = probability.mean(0)
+        average = np.tensordot(centre, probability, 1)
         residual = (labels[:, None] == np.arange(average.shape[1])[:, None]) - average
-        spread = probability - average
+        spread = probability - probability.mean(0)
         curvature += np.einsum("ahon,bhon,hn->ab", spread, spread, weights)
         by_subject = np.einsum("ahon,hon,hn->an", spread, residual, weights)
         gradient += by_subject.sum(1)
         noise += np.square(by_subject).sum()
-    shares = np.full(count, 1 / count)
+    shares = centre.copy()
     if np.trace(curvature) > 1e-12:
-        penalised = curvature + np.eye(count) * (noise / np.trace(curvature) / (2 * _PRIOR_SPREAD**2) + 1e-9)
+        favourite = max(centre.max(), 0.5)
+        variance = favourite * (1 - favourite) / 4  # of a weight about its prior share: 0.25^2 among equals
+        penalised = curvature + np.eye(count) * (noise / np.trace(curvature) / (2 * variance) + 1e-9)
         # Move weight from the member that helps least to the one that helps most, as far as it pays.
         for _ in range(1000):
-            slope = penalised @ (shares - 1 / count) - gradient
+            slope = penalised @ (shares - centre) - gradient
             gains, loses = slope.argmin(), np.where(shares > 0, slope, -np.inf).argmax()
             bend = penalised[gains, gains] + penalised[loses, loses] - 2 * penalised[gains, loses]
             if gains == loses or (moved := min((slope[loses] - slope[gains]) / bend, shares[loses])) < 1e-12:
                 break
             shares[[gains, loses]] += moved, -moved
-    return dict(zip(names, shares.tolist(), strict=True))
+    return dict(zip(prior, shares.tolist(), strict=True))

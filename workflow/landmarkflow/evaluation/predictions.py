@@ -31,7 +31,10 @@ class Predictions:
 
 def predict_members(fit: Fit, cohort: Cohort, chosen: np.ndarray, target: Target, horizons: Horizons) -> ByOrigin:
     """(horizon, outcome, chosen subject), NaN for anyone outside the fit's population."""
-    inside, predictors = cohort.inside(fit.basis.condition), cohort.people.only(fit.basis.information)
+    inside, predictors = (
+        cohort.inside(fit.basis.condition),
+        cohort.people.only([name for name in fit.basis.information if name in cohort.people.columns]),
+    )
     groups = {
         derive(cohort.graph, target, origin): predictors.take(rows).take((chosen & inside)[rows])
         for origin, rows in cohort.members.items()

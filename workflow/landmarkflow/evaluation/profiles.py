@@ -120,7 +120,7 @@ def _clear_slopes(regression: Regression, design: Design) -> np.ndarray:
             for column in block.columns
             if column in regression.kept
         ]
-        if min(p_values, default=1) < LEVEL / len(regression.kept):
+        if min(p_values, default=1) < LEVEL / max(len(regression.kept), 1):
             clear[[*block.columns, *block.margins]] = True
     if not clear.any():
         clear[list(next((block.columns for block in design.blocks if slopes[list(block.columns)].any()), ()))] = True

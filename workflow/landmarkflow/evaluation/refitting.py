@@ -40,6 +40,8 @@ def fit_replicates(method: FittedMethod, training: Training, seed: int, replicat
 
     Replicate 0 is preceded by the same fit to the whole sample, which the replicates scatter about.
     """
+    if drawn := method.replicates(replace(training, condition=method.population or ""), seed, replicates):
+        return drawn
     if (penalty := getattr(method, "penalty", "none")) != "none":
         faint = _FAINT_RIDGE if penalty == "auto" else min(float(penalty), _FAINT_RIDGE)
         method = method.model_copy(update={"penalty": faint})

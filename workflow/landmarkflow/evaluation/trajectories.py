@@ -67,14 +67,15 @@ def _predictable(fit: Fit, people: People) -> np.ndarray:
 
 def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: Target, declared: Horizons) -> Traces:
     horizons, values, groups, able = fits[0].curve_horizons(declared), {}, {}, {}
+    ends = np.cumsum([fit.replicates for fit in fits])
     for origin, people in profiles.items():
         process, able[origin] = derive(fits[0].basis.graph, target, origin), _predictable(fits[0], people)
-        values[origin] = np.full((len(fits), 2, len(horizons), len(process.outcomes), len(people)), np.nan)
+        values[origin] = np.full((ends[-1], 2, len(horizons), len(process.outcomes), len(people)), np.nan)
         if able[origin].any():
             groups[process] = people.take(able[origin])
-    for index, fit in enumerate(fits):
-        for process, curves in fit.trace(groups, horizons).items():
-            values[process.origin][index][..., able[process.origin]] = curves
+    for fit, end in zip(fits, ends, strict=True):
+        for process, curves in fit.traces(groups, horizons).items():
+            values[process.origin][end - fit.replicates : end][..., able[process.origin]] = curves
     return Traces(horizons, values, {origin: fits[0].informants(origin) for origin in values})
 
 

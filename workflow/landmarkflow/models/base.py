@@ -44,6 +44,10 @@ class Fit:
     basis: Basis
     designs: dict[str, Design]  # by formula
 
+    @property
+    def replicates(self) -> int:
+        return 1
+
     def at(self, landmark: float) -> "Fit":
         return self
 
@@ -61,12 +65,20 @@ class Fit:
 
     def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         """Predictions at `curve_horizons`, stacked on the expected time spent in each outcome up to each."""
-        traces = {}
-        for process, probability in self.predict_groups(groups, horizons).items():
-            areas = (probability[1:] + probability[:-1]) / 2 * np.diff(horizons)[:, None, None]
-            time = np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
-            traces[process] = np.array([probability, time if self.one_curve else time * np.nan])
-        return traces
+        return {p: self._with_time(curves, horizons) for p, curves in self.predict_groups(groups, horizons).items()}
+
+    def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        """`trace` for each replicate that this stands for, along a new first axis."""
+        return {process: curves[None] for process, curves in self.trace(groups, horizons).items()}
+
+    def _with_time(self, probability: np.ndarray, horizons: Horizons) -> np.ndarray:
+        areas = ((probability[1:] + probability[:-1]).T / 2 * np.diff(horizons)).T
+        time = np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
+        return np.array([probability, time if self.one_curve else time * np.nan])
+
+    def moved_to(self, time: float) -> Self | None:
+        """As seen from a time between this landmark and the one before, if the model can predict from there."""
+        return None
 
     def knows(self, people: People) -> np.ndarray:
         """Who has no level that the cohort lacked."""

@@ -1,13 +1,13 @@
 """The chance of still being followed, and the weights that make up for those who are not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort, Paths
-from landmarkflow.data.covariates import People
-from landmarkflow.data.design import Design
+from landmarkflow.data.covariates import Column, People
+from landmarkflow.data.design import Block, Design
 from landmarkflow.data.histories import CENSORED, run_ends
 from landmarkflow.data.sample import AtLandmark
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, baseline_given, relative_risk
@@ -18,6 +18,7 @@ from landmarkflow.models.strata import Split, censoring_ticks, grow_tree, leaves
 from landmarkflow.storable import storable
 from landmarkflow.study.targets import Process
 
+_CLEAR = 0.01  # the level at which later values must be seen to matter
 POOR_FOLLOW_UP = 0.05  # a chance of being followed to the horizon
 # The strengths are for a predictor that all but fixes the censoring time, should the first not converge.
 PENALTIES = ("auto", 10.0, 1e3, 1e5, 1e12)
@@ -70,6 +71,36 @@ def _poor(hazard: np.ndarray) -> np.ndarray:
 
 @storable
 @dataclass(frozen=True)
+class AlongPaths:
+    """Censoring given the latest recorded values, for when drop-out follows them."""
+
+    pieces: Paths  # the cohort's paths, cut wherever a value changes
+    risk: np.ndarray  # (piece,)
+    steps: Steps
+
+
+def _gathered(
+    cohort: Cohort, leaf: np.ndarray, paths: Paths, risk: np.ndarray, steps: Steps, until: np.ndarray
+) -> np.ndarray:
+    """The cumulative hazard of censoring (time, subject) at ticks (time, subject or 1). `risk` is by stay.
+
+    The path of someone censored continues in their last state.
+    """
+    stratum, hazard = _strata(cohort, leaf[paths.subject], paths.source), RunningSums(steps.jumps)
+    stop = np.where(run_ends(paths.subject) & (paths.destination == CENSORED), len(cohort.clock), paths.stop)
+    entered, left = (np.searchsorted(steps.keys, _keys(cohort, stratum, tick), "right") for tick in (paths.start, stop))
+    gathered = np.empty((len(until), len(paths.firsts)))
+    for row, ticks in zip(gathered, until, strict=True):
+        if len(ticks) == 1:
+            reached = np.searchsorted(steps.keys, _keys(cohort, np.arange(stratum.max() + 1), ticks), "right")[stratum]
+        else:
+            reached = np.searchsorted(steps.keys, _keys(cohort, stratum, ticks[paths.subject]), "right")
+        row[:] = paths.total(risk * hazard.between(entered, np.maximum(np.minimum(left, reached), entered)))
+    return gathered
+
+
+@storable
+@dataclass(frozen=True)
 class CensoringModel:
     """Belongs to the cohort that it was fitted to, whose subjects and ticks it uses."""
 
@@ -80,26 +111,23 @@ class CensoringModel:
     risk: np.ndarray  # (subject,)
     by_state: Steps  # by leaf and current state, for the weights
     from_landmark: Steps  # by leaf alone, so that nothing after the landmark decides who counts
+    along: AlongPaths | None = None
 
     def survival(self, cohort: Cohort, process: Process, horizons: Sequence[float]) -> np.ndarray:
-        """G just before each horizon or absorption, shaped (horizon, subject of the origin).
+        """G just before each horizon or absorption, shaped (horizon, subject of the origin)."""
+        paths, ticks = cohort.follow(process), np.array([[cohort.first_tick(horizon)] for horizon in horizons])
+        if not self.along:
+            return np.exp(-_gathered(cohort, self.leaf, paths, self.risk[paths.subject], self.by_state, ticks))
+        absorbed = np.isin(paths.destination, process.graph.absorbing)
+        ends = np.full(len(cohort), len(cohort.clock))
+        ends[paths.subject[absorbed]] = paths.stop[absorbed]
+        return np.exp(-self.cumulative(cohort, np.minimum(ticks, ends))[:, cohort.members[process.origin]])
 
-        The path of someone censored continues in their last state.
-        """
-        paths, keys = cohort.follow(process), self.by_state.keys
-        risk, stratum = (
-            self.risk[cohort.members[process.origin]],
-            _strata(cohort, self.leaf[paths.subject], paths.source),
-        )
-        stop = np.where(paths.destination == CENSORED, len(cohort.clock), paths.stop)
-        entered, left = (np.searchsorted(keys, _keys(cohort, stratum, tick), "right") for tick in (paths.start, stop))
-        strata, hazard = np.arange(stratum.max() + 1), RunningSums(self.by_state.jumps)
-        survival = np.empty((len(horizons), len(risk)))
-        for row, horizon in zip(survival, horizons, strict=True):
-            reached = np.searchsorted(keys, _keys(cohort, strata, cohort.first_tick(horizon)), "right")
-            until = np.maximum(np.minimum(left, reached[stratum]), entered)
-            row[:] = np.exp(-risk * paths.total(hazard.between(entered, until)))
-        return survival
+    def cumulative(self, cohort: Cohort, until: np.ndarray) -> np.ndarray:
+        """The hazard along each member's path, up to ticks shaped (time, member or 1)."""
+        if self.along:
+            return _gathered(cohort, self.leaf, self.along.pieces, self.along.risk, self.along.steps, until)
+        return _gathered(cohort, self.leaf, cohort.paths, self.risk[cohort.paths.subject], self.by_state, until)
 
     def reach(self, cohort: Cohort, horizons: Sequence[float]) -> Reach:
         every, steps = np.arange(len(self.tree) + 1), self.from_landmark
@@ -165,5 +193,61 @@ def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None 
             log_risk = np.log(risk) if len(fitted.regression.kept) else None
             overall = baseline_given(RiskSets(people, weights, grouped=True), log_risk)
             steps = _steps(fitted, stay_keys), _steps(overall, person_keys)
-            return CensoringModel(design, tree, fitted.regression, leaf, risk, *steps)
+            model = CensoringModel(design, tree, fitted.regression, leaf, risk, *steps)
+            follows_updates = like.along if like else formula and formula == cohort.censoring_formula
+            return replace(model, along=_along_paths(sample, model, x, tested=not like)) if follows_updates else model
     raise ArithmeticError(f"the censoring model at landmark {cohort.landmark:g} did not converge")
+
+
+def _changes(cohort: Cohort, design: Design, x: np.ndarray, pieces: Paths) -> np.ndarray:
+    """How the design's columns (column, piece) have changed since the landmark. A new level changes nothing."""
+    then = cohort.people.only(design.variables).take(pieces.subject)
+    columns, size = dict(then.columns), len(cohort.clock) + 1
+    for name, updates in cohort.updates.items():
+        last = np.searchsorted(updates.subject * size + updates.tick, pieces.subject * size + pieces.start, "right") - 1
+        updated = (last >= 0) & (updates.subject[last] == pieces.subject)
+        columns[name] = Column(np.where(updated, updates.values[last], columns[name].values), columns[name].levels)
+    now, changes = replace(then, columns=columns, lenient=True), np.zeros((len(x), len(then)))
+    known = design.knows(now)
+    changes[:, known] = design.matrix(now.take(known)) - x[:, pieces.subject[known]]
+    return np.nan_to_num(changes)
+
+
+def _along_paths(sample: AtLandmark, model: CensoringModel, x: np.ndarray, tested: bool) -> AlongPaths | None:
+    """Adds the changes since the landmark to the model, if a score test finds that they matter."""
+    from scipy.special import chdtrc  # slow to import
+
+    cohort, weights = sample.cohort, sample.weights
+    subject, tick = (
+        np.concatenate([getattr(new, part) for new in cohort.updates.values()]) for part in ("subject", "tick")
+    )
+    pieces = cohort.remember("pieces", lambda: _with_last_values(cohort.paths, subject, tick))
+    changes = _changes(cohort, model.design, x, pieces)
+    changes = changes[changes[:, weights[pieces.subject] > 0].any(1)]
+    stop, lost = censoring_ticks(cohort, pieces.stop, np.where(run_ends(pieces.subject), pieces.destination, 0))
+    stratum = _strata(cohort, model.leaf[pieces.subject], pieces.source)
+    start, stop = _keys(cohort, stratum, pieces.start), _keys(cohort, stratum, stop)
+    if tested:
+        passed = (np.searchsorted(model.by_state.keys, keys, "right") for keys in (start, stop))
+        expected = model.risk[pieces.subject] * RunningSums(model.by_state.jumps).between(*passed)
+        scores = np.add.reduceat(changes * (lost - expected), pieces.firsts, axis=1)
+        score, variance = scores @ weights, (scores * weights) @ scores.T
+        if not len(score) or chdtrc(len(score), score @ np.linalg.pinv(variance, hermitian=True) @ score) >= _CLEAR:
+            return None
+    keys = np.unique(stop[lost])
+    spells = Spells(
+        np.arange(len(stop)), np.searchsorted(keys, start, "right"), np.searchsorted(keys, stop, "right"), lost
+    )
+    both = np.vstack([x[:, pieces.subject], changes])
+    blocks = (*model.design.blocks, *(Block((column,)) for column in range(len(x), len(both))))
+    fitted = CoxProblem(RiskSets(spells, weights[pieces.subject], grouped=True), both, blocks, "auto").solve()
+    if fitted.regression is None:
+        return None
+    return AlongPaths(pieces, relative_risk(fitted.regression, both), _steps(fitted, keys))
+
+
+def _with_last_values(paths: Paths, subject: np.ndarray, tick: np.ndarray) -> Paths:
+    """A value recorded at the time of censoring may be its cause, so it gets a piece too."""
+    censored = paths.destination == CENSORED
+    pieces = replace(paths, stop=paths.stop + censored).split(subject, tick)
+    return replace(pieces, stop=pieces.stop - (run_ends(pieces.subject) & (pieces.destination == CENSORED)))

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from landmarkflow.errors import UserError
 from landmarkflow.models.base import penalty_words
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, solve_competing
+from landmarkflow.models.dropout import reweighted
 from landmarkflow.models.edge_fits import EdgeFit, MarkovFit, SemiMarkovFit
 from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline
 from landmarkflow.models.merging import EXACT_UP_TO
@@ -69,7 +70,7 @@ class Cox(FittedMethod):
 
 
 def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit:
-    cohort, reset = training.cohort, method.clock == "reset"
+    cohort, reset = reweighted(training.view, method.predictors or ""), method.clock == "reset"
     graph, weights = cohort.graph, training.weights
     declared = {graph.edge_named(name): formula for name, formula in method.edges.items()}
     formulas = tuple(declared.get(edge, method.predictors or "") for edge in range(len(graph.edges)))

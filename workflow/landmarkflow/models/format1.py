@@ -14,7 +14,8 @@ _ADDED: dict[str, dict[str, Any]] = {
     "IntervalsFit": {"kind": "intervals"},
     "ReferenceFit": {"kind": "reference"},
     "Basis": {"visitors": []},
-    "Design": {"means": [], "fills": []},
+    "Design": {"means": [], "fills": [], "courses": []},
+    "SavedModel": {"measurements": []},
     "Hazard": {"thin": None},
     "LandmarkModel": {"reach": None, "stand_ins": []},
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from landmarkflow.data.design import Block, Design
+from landmarkflow.data.pasts import Course
 from landmarkflow.models.ridge import Regression
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.targets import read_target
@@ -62,9 +63,10 @@ def pairs(form: Form = PLAIN) -> Form:
 TARGET = Form(lambda target: target.name, read_target)
 GRAPH = record(StateGraph, plain("states", "edges"))
 REGRESSION = record(Regression, plain("centre", "intercepts", "slopes", "kept", "strength"))
+COURSE = record(Course, plain("start", "span", "mean", "covariance", "noise"))
 DESIGN = record(
     Design,
     plain("formula", "indicators", "names")
-    | {"levels": pairs(), "knots": pairs(), "means": pairs(), "fills": pairs()}
+    | {"levels": pairs(), "knots": pairs(), "means": pairs(), "fills": pairs(), "courses": pairs(COURSE)}
     | {"blocks": each(record(Block, plain("columns", "margins")))},
 )

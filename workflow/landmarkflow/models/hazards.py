@@ -70,6 +70,7 @@ def timeline(graph: StateGraph, paths: Paths, clock: np.ndarray) -> Timeline:
                 in_source.stop,
                 in_source.destination == destination,
                 in_source.destination != CENSORED,
+                in_source.scale,
             )
         )
     return Timeline(spells, [in_state[source] for source, _ in graph.edges], clock)
@@ -100,7 +101,7 @@ def reset_timeline(cohort: Cohort) -> Timeline:
         under_way = run_starts(paths.subject) | ~run_starts(paths.source)
         start = np.where(under_way, np.minimum(start, stop - 1), 0)
         stop = np.where(paths.start == paths.stop, start, stop)  # censored on arrival: never at risk
-        reset = Paths(paths.subject, start, stop, paths.source, paths.destination)
+        reset = replace(paths, start=start, stop=stop)
         return timeline(cohort.graph, reset, np.concatenate([[0.0], durations]))
 
     return cohort.remember("reset", build)

@@ -1,7 +1,8 @@
 """Predicting a table of new people from a study's fitted models."""
 
+import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,14 @@ import pandas as pd
 from landmarkflow.data.codes import read_states
 from landmarkflow.data.covariates import Column, People, read_column
 from landmarkflow.data.expressions import numbers
+from landmarkflow.data.pasts import Past
+from landmarkflow.data.summaries import with_summaries
 from landmarkflow.data.table import Table
 from landmarkflow.data.times import nearest
 from landmarkflow.errors import Problems, UserError, first_few
+from landmarkflow.models.new_histories import NewHistories
 from landmarkflow.models.saved import LandmarkModel, SavedModel
-from landmarkflow.study.formula import parse_condition
+from landmarkflow.study.formula import column_behind, parse_condition, summary_named
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import Process, derive
 
@@ -34,28 +38,51 @@ class Block:
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # by column: (person,) the predictors concerned
 
 
-def predict_table(saved: SavedModel, table: Table) -> Iterator[Block]:
-    """`table` has `id`, `landmark`, `state` and the predictors."""
-    landmarks, origin, people = _read(saved, table)
-    for landmark, model in saved.landmarks.items():
-        for state in saved.graph.transient:
-            rows = np.flatnonzero((landmarks == landmark) & (origin == state))
-            for low in range(0, len(rows), _PEOPLE_PER_BLOCK):
-                part = people.take(rows[low : low + _PEOPLE_PER_BLOCK])
-                try:
-                    yield from _blocks(saved, landmark, model, state, part)
-                except UserError as error:
-                    raise table.error(f"at landmark {landmark:g}, {error}") from None
+def predict_table(saved: SavedModel, table: Table, history: Table | None = None) -> Iterator[Block]:
+    """`table` has `id`, `landmark`, `state` and the predictors, unless their measurements are in `history`."""
+    landmarks, origin, people = _read(saved, table, history)
+    for (landmark, state), rows in sorted(pd.Series(origin).groupby([landmarks, origin]).indices.items()):
+        for low in range(0, len(rows), _PEOPLE_PER_BLOCK):
+            part = people.take(rows[low : low + _PEOPLE_PER_BLOCK])
+            try:
+                yield from _blocks(saved, float(landmark), int(state), part)
+            except UserError as error:
+                raise table.error(f"at landmark {landmark:g}, {error}") from None
 
 
-def _blocks(saved: SavedModel, landmark: float, model: LandmarkModel, origin: int, people: People) -> Iterator[Block]:
+def _summarised(model: LandmarkModel, landmark: float, people: People) -> People:
+    """With the values of history functions. Without a history, a value is one measurement made at the landmark."""
+    single = {
+        name: Past.single(landmark, people[name].values)
+        for name in (column_behind(name) for name in model.ranges if summary_named(name))
+    }
+    pasts = single | {name: replace(past, now=landmark) for name, past in people.pasts.items()}
+    designs = [design for fit in model.fits.values() for design in fit.designs.values()]
+    courses = {
+        name: course
+        for design in [*designs, *([model.reach.design] if model.reach else [])]
+        for name, course in design.courses.items()
+    }
+    names = [
+        name for name in model.ranges if not ((summary := summary_named(name)) and summary.smoothed) or name in courses
+    ]
+    return with_summaries(replace(people, pasts=pasts), names, courses)
+
+
+def _blocks(saved: SavedModel, landmark: float, origin: int, people: People) -> Iterator[Block]:
+    model = saved.at(landmark)
+    people = _summarised(model, landmark, people)
     if not any(origin in fit.basis.origins for fit in model.fits.values()):
         raise UserError(
             f"nobody in the study was in {saved.graph.states[origin]}, or fewer than {SMALLEST_GROUP} were, so "
             f"{first_few(people.ids)} cannot be predicted."
         )
     marks = {name: np.full(len(people), "", object) for name in ("outside_range", "imputed")}
+    if "sojourn" not in model.ranges and any("sojourn" in fit.basis.information for fit in model.fits.values()):
+        _mark(marks["imputed"], np.isnan(people["sojourn"].values), "sojourn")
     for name, bounds in model.ranges.items():
+        if name not in people.columns:  # only a model that cannot predict from this time uses it
+            continue
         absent = np.isnan(people[name].values)
         if absent.any() and name not in model.imputable:
             raise UserError(
@@ -64,26 +91,41 @@ def _blocks(saved: SavedModel, landmark: float, model: LandmarkModel, origin: in
             )
         _mark(marks["imputed"], absent, name)
         if bounds is not None:
-            values, slack = (numbers(parse_condition(f"`{name}`").tree, people), 1e-9 * max(map(abs, bounds)))
+            values, slack = (numbers(ast.Name(name), people), 1e-9 * max(map(abs, bounds)))
             _mark(marks["outside_range"], (values < bounds[0] - slack) | (values > bounds[1] + slack), name)
     beyond = model.beyond(people, saved.horizons)
     for target in saved.targets:
         process = derive(saved.graph, target, origin)
         by_model = model.predict(people, process, saved.horizons)
-        for name in saved.models:
+        for name in filter(by_model.__contains__, saved.models):
             yield Block(name, landmark, process, people.ids, saved.horizons, by_model[name], beyond, marks)
 
 
-def _read(saved: SavedModel, table: Table) -> tuple[np.ndarray, np.ndarray, People]:
-    problems, ids = Problems(), table.ids.to_numpy(object)
+def _landmarks(saved: SavedModel, table: Table) -> np.ndarray:
+    given, first, last = table.numbers("landmark"), min(saved.landmarks), max(saved.landmarks)
+    landmarks = nearest(given, tuple(saved.landmarks))
+    if any(fit.moved_to(first) for model in saved.landmarks.values() for fit in model.fits.values()):
+        landmarks = np.where(np.isnan(landmarks) & (given > first) & (given < last), given, landmarks)
+        advice = (
+            f"The model predicts from {first:g} to {last:g}." if first < last else f"The fitted landmark is {first:g}."
+        )
+    else:
+        fitted = first_few((f"{landmark:g}" for landmark in saved.landmarks), 20)
+        advice = f"The fitted landmarks are {fitted}. Only a `flexible` model predicts between them."
+    if np.isnan(landmarks).any():
+        raise table.cell_error("landmark", np.isnan(landmarks), advice)
+    if (repeated := pd.MultiIndex.from_arrays([table.ids, landmarks]).duplicated()).any():
+        advice = "An earlier row has the same id and landmark. Keep one, or give each its own id."
+        raise table.cell_error(table.source.id, repeated, advice)
+    return landmarks
+
+
+def _read(saved: SavedModel, table: Table, history: Table | None) -> tuple[np.ndarray, np.ndarray, People]:
+    problems, ids, histories = Problems(), table.ids.to_numpy(object), None
     with problems.collect():
-        landmarks = nearest(table.numbers("landmark"), tuple(saved.landmarks))
-        if np.isnan(landmarks).any():
-            fitted = first_few((f"{landmark:g}" for landmark in saved.landmarks), 20)
-            raise table.cell_error("landmark", np.isnan(landmarks), f"The fitted landmarks are {fitted}.")
-        if (repeated := pd.MultiIndex.from_arrays([table.ids, landmarks]).duplicated()).any():
-            advice = "An earlier row has the same id and landmark. Keep one, or give each its own id."
-            raise table.cell_error(table.source.id, repeated, advice)
+        landmarks = _landmarks(saved, table)
+        if history is not None:
+            histories = NewHistories(history, saved.measurements, saved.time_unit, table.ids, landmarks)
     with problems.collect():
         origin = read_states(table, "state", saved.graph, saved.codes)
         if (absorbed := np.isin(origin, saved.graph.absorbing)).any():
@@ -91,16 +133,29 @@ def _read(saved: SavedModel, table: Table) -> tuple[np.ndarray, np.ndarray, Peop
     columns, model = {}, max(saved.landmarks.values(), key=lambda candidate: len(candidate.fits))
     conditions = {fit.basis.condition for fit in model.fits.values()} - {""}
     judged = {name for text in conditions for name in parse_condition(text).variables if name in table}
-    for name in sorted({*model.ranges, *judged}):
+    pasts = {}
+    optional = {"sojourn"} & {name for fit in model.fits.values() for name in fit.basis.information}
+    for name in sorted(set(map(column_behind, {*model.ranges, *judged, *optional}))):
         with problems.collect():
-            columns[name] = _new_column(table, name, name in model.ranges and model.ranges[name] is None)
-            required = name == "sojourn" or (name in model.ranges and not saved.imputes)
+            factor = name in model.ranges and model.ranges[name] is None
+            if histories and name in histories:
+                columns[name], pasts[name] = histories.known(
+                    name, _new_column(table, name, factor) if name in table else None
+                )
+            elif name == "sojourn" and name not in table and name not in model.ranges:
+                columns[name] = Column(np.full(len(ids), np.nan))
+            else:
+                columns[name] = _new_column(table, name, factor)
+            required = name in model.ranges and (name == "sojourn" or not saved.imputes)
             if required and (absent := np.isnan(columns[name].values)).any():
+                if name in pasts:
+                    lack = f"no value of '{name}' by the landmark, or only one older than `max_age`"
+                    raise table.error(f"{first_few(ids[absent])} has {lack}.")
                 raise table.cell_error(name, absent, "The model needs a value; fill it in.")
-            if name == "sojourn" and (negative := ~(table.numbers(name) >= 0)).any():
+            if name == "sojourn" and name in table and (negative := table.numbers(name) < 0).any():
                 raise table.cell_error(name, negative, "It is the time already spent in the state, 0 or more.")
     problems.raise_any()
-    return landmarks, origin, People(ids, columns)
+    return landmarks, origin, People(ids, columns, pasts=pasts)
 
 
 def _mark(marks: np.ndarray, chosen: np.ndarray, name: str) -> None:

@@ -126,6 +126,26 @@ def _by_steps(
     return result
 
 
+def advance(start: np.ndarray, edges: Sequence[tuple[int, int]], hazards: np.ndarray, move_once: bool) -> np.ndarray:
+    """(step + 1, state, person), where each person has hazards of their own (edge, step, person) over each step."""
+    path = np.repeat(start[None], hazards.shape[1] + 1, axis=0)
+    for step, state in enumerate(path[1:]):
+        state[:] = path[step]
+        jumps = [(*edge, hazard) for edge, hazard in zip(edges, hazards[:, step], strict=True)]
+        if move_once:
+            _move_once(list(state), jumps)
+            continue
+        total = hazards[:, step].sum(0)
+        if (fast := total >= _LARGEST_SERIES).any():
+            rates = np.zeros((fast.sum(), len(start), len(start)))
+            rates[:, *np.array(edges).T] = hazards[:, step, fast].T
+            jumps = [(a, b, hazard * ~fast) for a, b, hazard in jumps]
+        _move_freely(state, jumps, total[~fast].max(initial=0) + 1e-300)
+        if fast.any():
+            state[:, fast] = np.einsum("an,nab->bn", path[step][:, fast], exponential(rates))
+    return path
+
+
 def _move_once(rows: list[np.ndarray], jumps: list[tuple[int, int, np.ndarray]]) -> None:
     totals: dict[int, np.ndarray] = {}
     for source, _, rate in jumps:

@@ -9,6 +9,7 @@ import numpy as np
 from landmarkflow.data.covariates import People
 from landmarkflow.models.base import Groups, Horizons, TargetFit, curve_grid, saved_as
 from landmarkflow.models.cox_regression import baseline_given
+from landmarkflow.models.dropout import reweighted
 from landmarkflow.models.edge_fits import inclusive, schedule_of
 from landmarkflow.models.forms import PLAIN, TARGET, pairs
 from landmarkflow.models.hazards import Hazard, timeline
@@ -63,7 +64,7 @@ class AalenJohansen(FittedMethod):
 
 
 def _fit_curves(training: Training) -> ReferenceFit:
-    cohort, basis = training.cohort, training.basis((), ())
+    cohort, basis = reweighted(training.view, ""), training.basis((), ())
     horizons = curve_grid(cohort.window, training.horizons)
     curves = {}
     for origin in basis.origins:

@@ -17,6 +17,10 @@ class Spells:
     stop: np.ndarray
     event: np.ndarray
     exit: np.ndarray | None = None  # leaves at `stop`, by this event or a competing one; None if nothing competes
+    scale: np.ndarray | None = None  # a factor on the subject's weight
+
+    def weights(self, by_subject: np.ndarray) -> np.ndarray:
+        return by_subject[self.subject] if self.scale is None else by_subject[self.subject] * self.scale
 
 
 class RiskSets:
@@ -27,7 +31,7 @@ class RiskSets:
     """
 
     def __init__(self, spells: Spells, subject_weights: np.ndarray, grouped: bool = False) -> None:
-        weights = subject_weights[spells.subject]
+        weights = spells.weights(subject_weights)
         events = np.bincount(spells.stop, weights * spells.event)
         rank = np.cumsum(events > 0, dtype=np.int32)
         first, last = rank[spells.start], rank[spells.stop]

@@ -1,6 +1,7 @@
 """A study's fitted models, with no subject's row in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -74,3 +75,15 @@ class SavedModel:
     codes: dict[str, str]
     imputes: bool
     landmarks: dict[float, LandmarkModel]
+    measurements: tuple[dict[str, Any], ...] = ()  # the column keys and max_age of each table of repeated measurements
+
+    def at(self, time: float) -> LandmarkModel:
+        """Between landmarks: the models that can predict there, within the limits of the next landmark."""
+        if time in self.landmarks:
+            return self.landmarks[time]
+        following = self.landmarks[min(landmark for landmark in self.landmarks if landmark > time)]
+        fits = {key: moved for key, fit in following.fits.items() if (moved := fit.moved_to(time))}
+        blends = {
+            key: weights for key, weights in following.blends.items() if set(weights) <= {name for name, _ in fits}
+        }
+        return replace(following, fits=fits, blends=blends)

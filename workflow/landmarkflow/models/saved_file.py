@@ -32,7 +32,13 @@ _LANDMARK = record(
 _MODEL = record(
     SavedModel,
     plain("time_unit", "horizons", "models", "imputes")
-    | {"graph": GRAPH, "targets": each(TARGET), "codes": pairs(), "landmarks": pairs(_LANDMARK)},
+    | {
+        "graph": GRAPH,
+        "targets": each(TARGET),
+        "codes": pairs(),
+        "measurements": each(pairs()),
+        "landmarks": pairs(_LANDMARK),
+    },
 )
 _POOLS = {"floats": np.float64, "integers": np.int64, "flags": np.bool_}
 

@@ -40,12 +40,13 @@ def thin_rates(spells: Spells, weights: np.ndarray, risk: np.ndarray, clock: np.
         """In the span that follows each tick. Nobody is in the last."""
         return np.cumsum(np.bincount(start, values, len(ticks)) - np.bincount(stop, values, len(ticks)))
 
-    count = at_risk(weights[subject])
+    weights = spells.weights(weights)[rows]
+    count = at_risk(weights)
     # Without late entry the jumps are a Kaplan-Meier curve, which is sound as far as it goes.
     late = bool(clock[ticks[start]].any())
     thin = count < (min(_THIN_BELOW, count.max() / 2) if late else 0.5)
-    events = np.cumsum(np.bincount(stop, weights[subject] * spells.event[rows], len(ticks)))
-    exposure = np.append(0, np.cumsum(at_risk((weights * risk)[subject])[:-1] * np.diff(clock[ticks])))
+    events = np.cumsum(np.bincount(stop, weights * spells.event[rows], len(ticks)))
+    exposure = np.append(0, np.cumsum(at_risk(weights * risk[subject])[:-1] * np.diff(clock[ticks])))
     steps = np.flatnonzero(np.diff(events, prepend=0))
     by_events = (np.append(0, events[steps]), np.concatenate([[0], exposure[steps[:-1]], exposure[-1:]]))
     nearest = min(_NEAREST_EVENTS, events[-1])

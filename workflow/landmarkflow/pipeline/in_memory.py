@@ -13,7 +13,7 @@ from landmarkflow.pipeline.data_files import DataFiles
 from landmarkflow.pipeline.files import replacing
 from landmarkflow.pipeline.memory import Memory
 from landmarkflow.pipeline.model_plan import ModelPlanner
-from landmarkflow.pipeline.new_people import NewPredictions
+from landmarkflow.pipeline.new_people import Given, NewPredictions
 from landmarkflow.pipeline.stages.fitting import whole_training
 from landmarkflow.pipeline.workers import one_thread
 from landmarkflow.study.names import number_text
@@ -32,9 +32,9 @@ class FittedStudy:
         landmarks = ", ".join(map(number_text, self._model.landmarks))
         return f"Models {', '.join(self._model.models)}, fitted at landmarks {landmarks}"
 
-    def predict(self, people: str | PathLike[str] | pd.DataFrame, **options: object) -> pd.DataFrame:
+    def predict(self, people: Given, history: Given | None = None, **options: object) -> pd.DataFrame:
         """As `landmarkflow.predict`."""
-        return NewPredictions(self._model, people, options).frame()
+        return NewPredictions(self._model, people, options, history).frame()
 
     def save(self, path: str | PathLike[str]) -> None:
         """As a run's model.npz."""

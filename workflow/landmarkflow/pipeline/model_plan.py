@@ -82,6 +82,7 @@ class ModelPlanner:
             landmark=landmark,
             window=study.fit_window,
             formulas=study.formulas,
+            censoring_formula=study.censoring_formula,
             populations=study.populations,
             impute=study.missing == "impute",
             baselines=study.baselines if role == STUDY else {},
@@ -210,12 +211,14 @@ class ModelPlanner:
             weights = self.blend_weights(key.model, landmark, target)
             given = {"weights": weights, "stand_ins": stand_ins, "extrapolated": outcomes["extrapolated"]}
             return self._add(predicting.blend_external, key, members=members, **given)
+        standing = {name: self.study.fitted_models[name].standing for name in blend.of}
         return self._add(
             predicting.blend,
             key,
             rows_for=("blend_weights",),
             model=key.model,
             declared=blend,
+            prior={name: share / sum(standing.values()) for name, share in standing.items()},
             stand_ins=stand_ins,
             cohort=self.cohort(landmark)["cohort"],
             members=members,
@@ -254,6 +257,11 @@ class ModelPlanner:
                 "targets": tuple(study.targets),
                 "models": tuple(study.predicting_models),
                 "codes": study.data.histories.codes,
+                "measurements": tuple(
+                    table.model_dump(include={"id", "time", "name", "value", "max_age"})
+                    for table in study.data.covariates
+                    if table.time
+                ),
                 "imputes": study.missing == "impute",
             },
             stand_ins=study.stand_ins,

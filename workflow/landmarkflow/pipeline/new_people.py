@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from os import PathLike, fspath
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ from landmarkflow.pipeline.fingerprint import file_digest
 from landmarkflow.pipeline.publication import Publication
 from landmarkflow.study.loading import validate
 from landmarkflow.study.sources import TableSource
+
+Given: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 _MARKS = {
     "outside_range": "have values outside the training range",
@@ -53,25 +56,35 @@ def refuse_to_replace(output: Path, results: Path) -> None:
             raise UserError(f"{output} holds the study's data. Choose another name for the output.")
 
 
+def _open(given: Given, options: dict[str, object], name: str, columns: list[str]) -> Table:
+    frame = given if isinstance(given, pd.DataFrame) else None
+    source = validate(TableSource, options | {"path": name if frame is not None else fspath(given)})
+    return Table.open(source, columns, frame)
+
+
 class NewPredictions:
     """Rows in blocks, so that a million people need little memory. Counts what a user should be told."""
 
     def __init__(
-        self, model: SavedModel, people: str | PathLike[str] | pd.DataFrame, options: dict[str, object]
+        self, model: SavedModel, people: Given, options: dict[str, object], history: Given | None = None
     ) -> None:
-        self.model = model
-        frame = people if isinstance(people, pd.DataFrame) else None
-        source = validate(TableSource, options | {"path": "the data frame" if frame is not None else fspath(people)})
-        self.table = Table.read(source, ["landmark", "state"], frame)
+        self.model, self.table = model, _open(people, options, "the data frame", ["landmark", "state"])
+        self.table.require(["landmark", "state", *self.table.source.factors])
+        self.history = None if history is None else _open(history, options, "the history", ["time"])
+        if self.history is not None and self.table.source.id not in self.history:
+            ids = [layout["id"] for layout in model.measurements if layout["id"] in self.history]
+            self.history.source = self.history.source.model_copy(update={"id": (*ids, self.table.source.id)[0]})
         self.written = self.left_out = 0
         self.marked: Counter[str] = Counter()  # input rows, by the column that marks them
 
     def rows(self, for_spreadsheet: bool = False) -> Iterator[pa.Table]:
-        for block in predict_table(self.model, self.table):
+        counted = None
+        for block in predict_table(self.model, self.table, self.history):
             rows = prediction_rows(block, EXTERNAL, for_spreadsheet)
             self.written += len(rows)
             self.left_out += block.probability.size - len(rows)
-            if (block.model, block.process.target) == (self.model.models[0], self.model.targets[0]):
+            if block.ids is not counted:  # the blocks of one group of people share them
+                counted = block.ids
                 self.marked.update({name: int(np.count_nonzero(marks != "")) for name, marks in block.marks.items()})
                 self.marked["extrapolated"] += int(block.extrapolated.any(0).sum())
             yield rows
@@ -84,7 +97,9 @@ class NewPredictions:
 
     def write(self, output: Path) -> str:
         """By rename, so that a mistake in a late row leaves no partial file."""
-        if output.exists() and output.samefile(self.table.source.path):
+        if output.exists() and any(
+            output.samefile(table.source.path) for table in filter(None, [self.table, self.history])
+        ):
             raise UserError(f"{output} is the input. Choose another name for the output.")
         if output.suffix.lower() not in (".csv", ".parquet"):
             raise UserError(f"{output}: the output's name must end in .csv or .parquet.")

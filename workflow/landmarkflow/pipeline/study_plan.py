@@ -28,10 +28,11 @@ class StudyPlanner(ModelPlanner):
     def inspection(self, model: str, landmark: float, target: Target) -> Output:
         key, arguments = self._scope(model, landmark, target)
         has_hazards = arguments["method"].has_hazards
+        tables = ("coefficients", "effects", *arguments["method"].tables)
         job = self._add(
             fitting.inspect,
             key,
-            rows_for=("coefficients", "effects", "assumptions") if has_hazards else ("coefficients", "effects"),
+            rows_for=(*tables, "assumptions") if has_hazards else tables,
             **arguments,
             model=model,
             fit=self.fit(model, landmark, target)["fit"],

@@ -48,7 +48,7 @@ def _evaluation(study: dict[str, Any]) -> str:
     censoring = "a product-limit estimate stratified by the current state"
     if predictors:
         censoring = f"a ridge Cox model on {predictors}, stratified by the current state and by any groups that a "
-        censoring += "relative-risk tree found"
+        censoring += "relative-risk tree found, and on their later values where drop-out clearly followed those"
     return (
         f"Known outcomes were weighted by the inverse probability of remaining in follow-up, from {censoring}. People "
         "whose predictors gave them under a 5% chance of being followed to a horizon were left out of weighted fits "

@@ -4,6 +4,7 @@ from landmarkflow.report import details, people, performance
 from landmarkflow.report.diagram import state_diagram
 from landmarkflow.report.exhibit import Exhibit
 from landmarkflow.report.results import Results
+from landmarkflow.report.shapes import shapes
 
 
 def sections(results: Results) -> dict[str, list[Exhibit]]:
@@ -18,7 +19,7 @@ def sections(results: Results) -> dict[str, list[Exhibit]]:
         "Trajectories": people.trajectories(results),
         "Updating": people.updating(results),
         "Checks": details.checks(results),
-        "Effects": details.effects(results),
+        "Effects": [*details.effects(results), *shapes(results)],
     }
     filled = {title: [exhibit for exhibit in exhibits if len(exhibit.data)] for title, exhibits in built.items()}
     return {title: exhibits for title, exhibits in filled.items() if exhibits}

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from landmarkflow.storable import storable
 
 
+def history_of(variable: str) -> str:
+    """How an estimand's information says that all of a variable's measurements so far are used."""
+    return f"the history of {variable}"
+
+
 @storable
 @dataclass(frozen=True)
 class Population:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations
@@ -17,6 +18,7 @@ FUNCTIONS = {
 }
 FACTOR_FUNCTIONS = {"C": 1, "factor": 1}
 BASIS_FUNCTIONS = {"ns": 2, "poly": 2}
+SUMMARIES = ("level", "slope", "mean", "first", "highest", "lowest", "count")  # of one column's measurements
 HISTORY_VARIABLES = ("sojourn", "previous_state")
 
 _TOKEN = re.compile(
@@ -65,6 +67,58 @@ class Formula:
         return tuple(sorted({name for factor in self.factors.values() for name in factor.variables}))
 
 
+@dataclass(frozen=True)
+class Summary:
+    """A call such as slope(log(bili), 365). Formulas treat it as a variable, whose name is that text."""
+
+    function: str
+    measured: Expression
+    look_back: float
+
+    @property
+    def smoothed(self) -> bool:
+        """Whether it needs a model of the measurements' noise."""
+        return self.function in ("level", "slope")
+
+
+@cache
+def summary_named(name: str) -> Summary | None:
+    try:
+        call = _read(name) if name.startswith(tuple(f"{function}(" for function in SUMMARIES)) else None
+        _as_variable(call)
+    except UserError:  # a column's own name, in backticks
+        return None
+    if not isinstance(call, ast.Call):
+        return None
+    look_back = ast.literal_eval(call.args[1]) if len(call.args) > 1 else float("inf")
+    return Summary(name.partition("(")[0], Expression(_text(call.args[0]), call.args[0]), look_back)
+
+
+def column_behind(variable: str) -> str:
+    summary = summary_named(variable)
+    return summary.measured.variables[0] if summary else variable
+
+
+def _text(node: ast.expr) -> str:
+    """That reads back as the same expression."""
+    quoted = deepcopy(node)
+    for name in ast.walk(quoted):
+        if isinstance(name, ast.Name) and not re.fullmatch(r"[^\W\d][\w.]*", name.id):
+            name.id = f"`{name.id}`"
+    return ast.unparse(quoted)
+
+
+def _as_variable(node: object) -> object:
+    if not isinstance(node, ast.Call) or (function := getattr(node.func, "id", "")) not in SUMMARIES:
+        return node
+    look_back = getattr(node.args[-1], "value", None) if len(node.args) == 2 else 1
+    sound = len(node.args) in (1, 2) and not node.keywords and isinstance(look_back, int | float) and look_back > 0
+    if not sound or len(Expression("", node.args[0]).variables) != 1:
+        raise UserError(f"'{function}' takes one column, and optionally how far to look back: {function}(bili, 365).")
+    _check(node.args[0], FUNCTIONS)
+    return ast.Name(_text(node), ast.Load())
+
+
 @cache
 def parse_condition(text: str) -> Expression:
     tree = _parse(text)
@@ -83,6 +137,14 @@ def parse_formula(text: str) -> Formula:
 
 
 def _parse(text: str) -> ast.expr:
+    tree = ast.Expression(_read(text))
+    for parent in ast.walk(tree):  # not recursive, since a long sum is deep
+        for field, child in ast.iter_fields(parent):
+            setattr(parent, field, list(map(_as_variable, child)) if isinstance(child, list) else _as_variable(child))
+    return tree.body
+
+
+def _read(text: str) -> ast.expr:
     if len(text) > limits.FORMULA_LENGTH:
         raise UserError(f"it is longer than the limit of {limits.FORMULA_LENGTH:,} characters.")
     names: list[str] = []
@@ -122,7 +184,7 @@ def _check(node: ast.AST, functions: dict[str, int], depth: int = 0) -> None:
     if isinstance(node, ast.Call):
         name = node.func.id if isinstance(node.func, ast.Name) else "?"
         if name not in functions:
-            raise UserError(f"the function '{name}' is not allowed here. {suggestion(name, functions)}")
+            raise UserError(f"the function '{name}' is not allowed here. {suggestion(name, [*functions, *SUMMARIES])}")
         if name in BASIS_FUNCTIONS and [word.arg for word in node.keywords] in (["df"], ["degree"]):
             node.args.append(node.keywords.pop().value)
         if len(node.args) != functions[name] or node.keywords:

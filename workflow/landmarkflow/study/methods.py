@@ -13,11 +13,14 @@ from landmarkflow.study.sources import TableSource
 
 REFERENCE, DIRECT, TRANSITION = "reference", "direct", "transition"  # the routes; the first is also its model's name
 REFERENCE_METHOD = "aalen_johansen"
-DEFAULT_MODELS = {
+DEFAULT_MODELS: dict[str, Any] = {
     "direct": {"method": "multinomial"},
     "transition": {"method": "cox"},
-    "blend": {"method": "blend", "of": ["direct", "transition"]},
+    "flexible": {"method": "flexible"},
+    "blend": {"method": "blend", "of": ["direct", "transition", "flexible"]},
 }
+TWO_ROUTES = {name: DEFAULT_MODELS[name] for name in (DIRECT, TRANSITION)}
+DEFAULT_MODELS_FOR_VISITS = TWO_ROUTES | {"blend": {"method": "blend", "of": list(TWO_ROUTES)}}
 
 FITTED_METHODS: dict[str, type["FittedMethod"]] = {}  # filled as `landmarkflow.models` is imported
 
@@ -32,6 +35,8 @@ class FittedMethod(Section):
     weighted: ClassVar[bool] = False  # by the censoring model
     continuous: ClassVar[bool] = False  # it predicts at any horizon within the window
     has_hazards: ClassVar[bool] = False  # a Cox model per edge, whose assumptions can be checked
+    tables: ClassVar[tuple[str, ...]] = ()  # of its own, which `describe` gives
+    standing: ClassVar[float] = 1  # its share of a blend's weight before any evidence, beside another method's 1
 
     method: str
     predictors: FormulaText | None = None  # None takes the study's
@@ -57,6 +62,13 @@ class FittedMethod(Section):
     def fit(self, training: Any, like: Any) -> Any:
         """A `Training` to a `Fit`. A replicate gives the full data's fit as `like`, for penalties and a start."""
         raise NotImplementedError
+
+    def replicates(self, training: Any, seed: int, numbers: range) -> list[Any] | None:
+        """Fits that stand in for refits to these bootstrap replicates, if it has a quicker way to them."""
+        return None
+
+    def describe(self, training: Any) -> dict[str, Any]:
+        return {}
 
     def sentence(self, time_unit: str, window: float) -> str:
         """For the report's Methods, following "'name' was"."""

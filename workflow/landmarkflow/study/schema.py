@@ -1,5 +1,6 @@
 """The study file as a whole."""
 
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Annotated, Any, Literal, Self
 
@@ -26,6 +27,7 @@ from landmarkflow.study.formula import HISTORY_VARIABLES, parse_formula
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.methods import (
     DEFAULT_MODELS,
+    DEFAULT_MODELS_FOR_VISITS,
     FITTED_METHODS,
     REFERENCE,
     REFERENCE_METHOD,
@@ -233,6 +235,14 @@ class Study(Analysis):
     profiles: Annotated[dict[Name, dict[Name, str | None]], Field(max_length=limits.PROFILES)] = {}
     updating: Updating = Updating()
     report: Report = Report()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _models_for_visits(cls, value: Any) -> Any:
+        with suppress(TypeError, KeyError):
+            if value["data"]["histories"]["layout"] == "visits" and value.get("models") is None:
+                return value | {"models": DEFAULT_MODELS_FOR_VISITS}
+        return value
 
     @property
     def cohorts(self) -> dict[str, Data]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from landmarkflow.data import dataset as datasets
 from landmarkflow.data import selection
-from landmarkflow.data.cohort import Cohort, build_cohort
+from landmarkflow.data.cohort import Cohort, build_cohort, with_updates
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.sample import Sample
 from landmarkflow.data.screening import screen
@@ -51,6 +51,7 @@ def select(
     landmark: float,
     window: float,
     formulas: Sequence[str],
+    censoring_formula: str,
     populations: Sequence[str],
     impute: bool,
     baselines: Mapping[str, str],
@@ -58,7 +59,8 @@ def select(
 ) -> Outputs:
     chosen = selection.select(dataset, landmark, formulas, populations, impute)
     cautions = screen(dataset, landmark, chosen, formulas, baselines, known_in_advance)
-    cohort = build_cohort(dataset, landmark, window, chosen.stays, baselines)
+    cohort = build_cohort(dataset, landmark, window, chosen.stays, baselines, chosen.variables)
+    cohort = with_updates(cohort, dataset, censoring_formula)
     tables = {
         "cohort": description.flow_table(dataset.graph, role, landmark, cohort.origin, chosen.exclusions),
         "data_notes": description.notes_table(role, dict.fromkeys(cautions, True)),

@@ -1,6 +1,7 @@
 """Stages that fit models. Their inputs go by landmark: one of them, or all for a method that is fitted per study."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -73,6 +74,7 @@ def inspect(
 ) -> Outputs:
     training = whole_training(**given)
     tables = slope_tables(method, fit, training, follow_ups)
+    tables |= method.describe(replace(training, condition=method.population or ""))
     for table in tables.values():
         table.insert(0, "model", model)
     cohorts = training.sample.cohorts

@@ -50,6 +50,7 @@ def predict_external(
 def blend(
     model: str,
     declared: Blend,
+    prior: blending.Weights,
     stand_ins: Sequence[str],
     cohort: Cohort,
     members: Mapping[str, Predictions],
@@ -61,7 +62,7 @@ def blend(
     folds, weights = folds.of(cohort), {WHOLE: declared.shares}
     if declared.weights == "learned":
         nested = {name: by_landmark[cohort.landmark] for name, by_landmark in inner.items()}
-        weights = blending.learn_weights(members, nested, cohort, folds, fold_censorings, outcomes)
+        weights = blending.learn_weights(members, nested, cohort, folds, fold_censorings, outcomes, prior)
     blended = blending.blend_predictions(members, weights, cohort, folds)
     if stand_ins:
         beyond = blending.beyond_by_fold(cohort, folds, fold_censorings, outcomes)

@@ -1,0 +1,183 @@
+"""The fitted model, and its predictions from any time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+
+from landmarkflow.data.covariates import People
+from landmarkflow.models.base import Fit, Groups, Horizons, MatrixRow, saved_as
+from landmarkflow.models.flexible.bases import Functions
+from landmarkflow.models.flexible.likelihood import LARGEST_LOG_RATE
+from landmarkflow.models.flexible.parts import Evaluated, Part
+from landmarkflow.models.flexible.predictors import Marker, Predictors
+from landmarkflow.models.flexible.stepping import SojournFactor, ageing_path
+from landmarkflow.models.flexible.timing import Timing
+from landmarkflow.models.forms import COURSE, DESIGN, each, pairs, plain, record
+from landmarkflow.models.propagation import advance
+from landmarkflow.models.support import Support
+from landmarkflow.storable import storable
+from landmarkflow.study.conservation import check_predictions
+from landmarkflow.study.targets import Process
+
+_PEOPLE_PER_PASS = 4096
+_AGEING_STEPS = 25  # in the window, besides the model's own cuts
+
+
+@storable
+@dataclass(frozen=True)
+class EdgeHazard:
+    events: float
+    log_rate: float  # the crude one, from which the parts depart
+    parts: tuple[Part, ...]
+    coefficients: np.ndarray  # (draw, coefficient). A fit has one draw.
+    sojourn_cuts: np.ndarray | None = None
+
+    def log_ratios(self, of_person: Evaluated, of_moment: Evaluated, chosen: list[Part]) -> np.ndarray:
+        """The sum of some parts, shaped (moment, draw, person)."""
+        draws, people, moments = len(self.coefficients), of_person.x.shape[1], of_moment.x.shape[1]
+        sums: dict[tuple[Functions | None, bool], np.ndarray] = {}
+        for part, end in zip(self.parts, accumulate(map(len, self.parts)), strict=True):
+            if part in chosen:
+                block = self.coefficients[:, end - len(part) : end].reshape(draws, *part.shape).swapaxes(0, 1)
+                values = block @ of_person.product(part.person) if part.person else block
+                key = part.moment, bool(part.person)
+                sums[key] = sums.get(key, 0) + values
+        total = np.zeros((moments, draws, people))
+        for (moment, _), values in sums.items():
+            total += np.tensordot(of_moment[moment].T, values, 1) if moment else values
+        return total
+
+    def rates(self, of_person: Evaluated, of_moment: Evaluated) -> np.ndarray:
+        """(moment, draw and person), but for the factor for the sojourn."""
+        ratios = self.log_ratios(of_person, of_moment, [part for part in self.parts if not part.of_sojourn])
+        return np.exp(np.minimum(ratios, LARGEST_LOG_RATE) + self.log_rate).reshape(len(ratios), -1)
+
+    def sojourn_factor(self, people: int) -> SojournFactor | None:
+        if self.sojourn_cuts is None:
+            return None
+        bins = len(self.sojourn_cuts) + 1
+        moments = np.zeros((5, bins + 1))
+        moments[-2], moments[-1, -1] = [*range(bins), (bins - 1) / 2], 1
+        ratios = self.log_ratios(
+            Evaluated(np.zeros((0, 1))), Evaluated(moments), [part for part in self.parts if part.of_sojourn]
+        )
+        factors = np.exp(np.minimum(ratios[..., 0], LARGEST_LOG_RATE))
+        factors = np.repeat(factors, people, axis=1) if factors.shape[1] > 1 else factors
+        return SojournFactor(self.sojourn_cuts, factors[:-1], factors[-1])
+
+
+@storable
+@dataclass(frozen=True)
+class Hazards:
+    """All that the landmarks share."""
+
+    predictors: Predictors
+    timing: Timing
+    edges: tuple[EdgeHazard, ...]
+
+    @property
+    def draws(self) -> int:
+        return len(self.edges[0].coefficients)
+
+
+_FUNCTIONS = record(Functions, plain("rows", "linear", "knots", "table"))
+_PART = record(Part, plain("kind", "terms") | {"person": each(_FUNCTIONS), "moment": _FUNCTIONS})
+_EDGE = record(EdgeHazard, plain("events", "log_rate", "coefficients", "sojourn_cuts") | {"parts": each(_PART)})
+_MARKER = record(Marker, plain("term", "knots", "scores") | {"course": COURSE})
+_HAZARDS = record(
+    Hazards,
+    {"predictors": record(Predictors, {"design": DESIGN, "markers": each(_MARKER)}), "edges": each(_EDGE)}
+    | {"timing": record(Timing, plain("cuts", "grouped", "move_once"))},
+)
+
+
+@saved_as("flexible", {"hazards": _HAZARDS, "usual_sojourn": pairs()})
+@dataclass(frozen=True)
+class FlexibleFit(Fit):
+    hazards: Hazards
+    usual_sojourn: dict[int, float]  # by origin, for someone whose own is not given; NaN if some in training had none
+
+    @property
+    def replicates(self) -> int:
+        return self.hazards.draws
+
+    def moved_to(self, time: float) -> Self:
+        return replace(self, basis=replace(self.basis, landmark=time))
+
+    def informants(self, origin: int) -> int:
+        return self.basis.visitors.get(origin, 0)
+
+    def _without_few(self) -> Self:
+        edges = zip(self.basis.graph.edges, self.hazards.edges, strict=True)
+        none = EdgeHazard(0.0, -np.inf, (), np.zeros((1, 0)))
+        kept = tuple(none if self.basis.secluded(source) else hazard for (source, _), hazard in edges)
+        return replace(self, hazards=replace(self.hazards, edges=kept))
+
+    def _support(self, process: Process, horizon: float) -> Support:
+        live = (process.study_edges[edge] for edge in process.live_edges)
+        unseen = (self.basis.graph.edge_name(edge) for edge in live if not self.hazards.edges[edge].events)
+        return Support(cautions=tuple(f"no events on {name}" for name in unseen))
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        passes = (people.take(slice(low, low + _PEOPLE_PER_PASS)) for low in range(0, len(people), _PEOPLE_PER_PASS))
+        return np.concatenate([self._outcomes(part, process, horizons) for part in passes], axis=-1)
+
+    def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        able = {process: people for process, people in groups.items() if process.origin in self.basis.origins}
+        traces = {}
+        for process, people in groups.items():
+            shape = (len(horizons), len(process.outcomes), self.hazards.draws, len(people))
+            curves = (
+                self._outcomes(people, process, horizons).reshape(shape) if process in able else np.full(shape, np.nan)
+            )
+            check_predictions(curves.reshape(*shape[:2], -1), process, one_curve=True)
+            traces[process] = np.moveaxis(self._with_time(curves, horizons), 3, 0)
+        return traces
+
+    def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
+        """From each horizon to the next, unless what happens then depends on the sojourn."""
+        if all(hazard.sojourn_cuts is None for hazard in self.hazards.edges):
+            for start, stop in pairwise([0, *horizons]):
+                for state in set(process.reachable) & set(process.graph.transient):
+                    yield start, stop, state, self._states(people, process, state, start, [stop])[0]
+
+    def _outcomes(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        states = self._states(people, process, process.origin, 0, horizons)
+        outcomes = np.zeros((len(horizons), len(process.outcomes), states.shape[-1]))
+        for state in process.reachable:
+            outcomes[:, process.outcome_of[state]] += states[:, state]
+        return outcomes
+
+    def _states(self, people: People, process: Process, state: int, since: float, horizons: Horizons) -> np.ndarray:
+        """(horizon, derived state, draw and person), from being in `state` at the time `since` after the landmark."""
+        timing, landmark, draws = self.hazards.timing, self.basis.landmark, self.hazards.draws
+        hazards = [self.hazards.edges[process.study_edges[edge]] for edge in process.live_edges]
+        edges = [process.graph.edges[edge] for edge in process.live_edges]
+        factors = {
+            edge: factor for edge, hazard in enumerate(hazards) if (factor := hazard.sojourn_factor(len(people)))
+        }
+        begin, *ends = timing.settled(landmark + np.array([since, *horizons]))
+        # With sojourns the steps are approximate, so they must not depend on the horizons that are asked for.
+        bounds = timing.settled(landmark + np.linspace(0, self.basis.window, _AGEING_STEPS + 1)) if factors else ends
+        times = np.union1d(timing.cuts[(timing.cuts > begin) & (timing.cuts < max(bounds))], [begin, *bounds])
+        start = np.zeros((len(process.graph.states), draws * len(people)))
+        start[state] = 1
+        if len(times) == 1:
+            return np.repeat(start[None], len(horizons), axis=0)
+        middle = timing.middles[np.searchsorted(timing.cuts[1:-1], (times[1:] + times[:-1]) / 2)]
+        moments = Evaluated(np.array([middle, np.maximum(middle - landmark, 0), np.full(len(middle), landmark)]))
+        of_person = Evaluated(self.hazards.predictors.matrix(people, landmark))
+        rates = np.array([hazard.rates(of_person, moments) for hazard in hazards])
+        if not factors:
+            return advance(start, edges, rates * np.diff(times)[:, None], timing.move_once)[
+                np.searchsorted(times, ends)
+            ]
+        given = people.columns["sojourn"].values if "sojourn" in people.columns else np.full(len(people), np.nan)
+        sojourn = np.where(np.isnan(given), self.usual_sojourn.get(state, np.nan), given)
+        path = ageing_path(start, edges, rates, times, factors, np.tile(sojourn, draws), timing.move_once)
+        place = np.interp(ends, times, np.arange(len(times)))
+        below, share = np.minimum(place.astype(int), len(times) - 2), place[:, None, None]
+        return path[below] * (below[:, None, None] + 1 - share) + path[below + 1] * (share - below[:, None, None])
