@@ -53,7 +53,8 @@ _START = {
 _NEW = 0.003  # the variance that any other part starts with
 _ALWAYS = ("level", "line", "trend", "baseline", "projection", "landmark")  # kept, however small
 _LEAST_PROBABILITY = 0.1  # of a part that is kept
-_LEAST_FOR_A_SOJOURN = 0.8  # more, since the model then needs it of every new person
+# More for an interaction, which is the best of many; and for the sojourn, which new people must then give.
+_NEEDED = {"product": 0.5, "surface": 0.5, "sojourn": 0.8, "unknown sojourn": 0.8}
 _MOST_SHAPED = 60  # terms, with the largest lines, that may have more than a line
 _MOST_PAIRS = 6  # that are tried in one round
 _SETTLED = 1e-3  # the gain in log likelihood that another step would bring
@@ -107,13 +108,13 @@ class EdgeEstimate:
         }
         return likelihood, expected
 
-    def keep(self, quadratic: Quadratic, judged: Judgement, least: float) -> Quadratic:
-        """Drops the parts that are less probable than that."""
+    def keep(self, quadratic: Quadratic, judged: Judgement, strictness: float) -> Quadratic:
+        """Drops the parts with less than that share of the probability that they need."""
         parts = list(self.variances)
         self.probability |= dict(zip(parts, judged.probability.tolist(), strict=True))
         self.evidence |= dict(zip(parts, judged.evidence, strict=True))
         self.generous = dict(zip(parts, np.maximum(judged.variance, quadratic.variances).tolist(), strict=True))
-        needed = [_LEAST_FOR_A_SOJOURN * least / _LEAST_PROBABILITY if part.of_sojourn else least for part in parts]
+        needed = [_NEEDED.get(part.kind, _LEAST_PROBABILITY) * strictness for part in parts]
         kept = (judged.probability >= needed) | np.isin(quadratic.kinds, _ALWAYS)
         quadratic = quadratic.only(kept)
         self.variances = dict(zip(compress(parts, kept), quadratic.variances.tolist(), strict=True))
@@ -199,13 +200,13 @@ class Estimation:
         """Hopeless parts go early, which makes the further sweeps quick."""
         edges = list(self.edges.values())
         quadratics = [edge.quadratic(moves) for edge, moves in zip(edges, expected, strict=True)]
-        for sweeps, least in ((2, _LEAST_PROBABILITY / 3), (3, _LEAST_PROBABILITY)) if edges else ():
+        for sweeps, strictness in ((2, 0.3), (3, 1.0)) if edges else ():
             dropped = [
                 (part.kind, row) for edge in edges for part, row in edge.evidence.items() if part not in edge.variances
             ]
             judgements = weigh(quadratics, self.kinds, dropped, sweeps)
             quadratics = [
-                edge.keep(quadratic, judged, least)
+                edge.keep(quadratic, judged, strictness)
                 for edge, quadratic, judged in zip(edges, quadratics, judgements, strict=True)
             ]
 
@@ -228,7 +229,8 @@ class Estimation:
         return sorted(sorted(sizes, key=lambda term: -sizes[term])[:_MOST_SHAPED])
 
     def _refinements(self, edge: EdgeEstimate) -> list[Part]:
-        return [self.catalogue.rough_curve(part.terms[0]) for part in edge.variances if part.kind == "curve"]
+        bent = (part for part in edge.variances if part.kind == "curve" and edge.probability[part] > 0.3)
+        return [self.catalogue.rough_curve(part.terms[0]) for part in bent]
 
     def _interactions(self, edge: EdgeEstimate, expected: np.ndarray) -> Iterator[Part]:
         """The pairs whose coarse surface has a high Bayes factor, judged from the residuals alone."""

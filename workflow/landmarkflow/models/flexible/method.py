@@ -114,7 +114,11 @@ def _drawn(estimation: Estimation, counts: Iterator[np.ndarray], seed: Sequence[
         precisions, random = generous.precisions[:, None], np.random.default_rng([*seed, edge])
         pulls = likelihood.score(expected, extra[np.searchsorted(subjects, fitted.data.exposure.subject)])
         pulls += np.sqrt(precisions) * random.standard_normal(pulls.shape[::-1]).T
-        steps = np.linalg.solve(likelihood.information(expected) + np.diag(precisions[:, 0]), pulls)
+        information = likelihood.information(expected)
+        covariance = np.linalg.inv(information + np.diag(precisions[:, 0]))
+        # Residuals shrink as parameters are fitted, and estimates overshoot; each by about this share.
+        fitted_share = min(float((covariance * information).sum()) / fitted.data.total, 0.3)
+        steps = covariance @ pulls / (1 - fitted_share)
         by_edge[edge] = likelihood, generous.vector[:, None] + np.pad(steps, [(0, 0), (int(with_centre), 0)])
     return _hazards(estimation, by_edge, extra.shape[1] + with_centre)
 
