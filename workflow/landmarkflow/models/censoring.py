@@ -1,7 +1,8 @@
 """The chance of still being followed, and the weights that make up for those who are not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -79,6 +80,13 @@ class AlongPaths:
     steps: Steps
 
 
+def _counter(keys: np.ndarray, queries: int) -> Callable[[np.ndarray], np.ndarray]:
+    """How many of the sorted keys are at or before each value. A table beats searching, unless it would be huge."""
+    if not len(keys) or keys[-1] > 20 * queries:
+        return partial(np.searchsorted, keys, side="right")
+    return partial(np.cumsum(np.bincount(keys), dtype=np.int32).take, mode="clip")
+
+
 def _gathered(
     cohort: Cohort, leaf: np.ndarray, paths: Paths, risk: np.ndarray, steps: Steps, until: np.ndarray
 ) -> np.ndarray:
@@ -88,13 +96,14 @@ def _gathered(
     """
     stratum, hazard = _strata(cohort, leaf[paths.subject], paths.source), RunningSums(steps.jumps)
     stop = np.where(run_ends(paths.subject) & (paths.destination == CENSORED), len(cohort.clock), paths.stop)
-    entered, left = (np.searchsorted(steps.keys, _keys(cohort, stratum, tick), "right") for tick in (paths.start, stop))
+    passed = _counter(steps.keys, len(stratum))
+    entered, left = (passed(_keys(cohort, stratum, tick)) for tick in (paths.start, stop))
     gathered = np.empty((len(until), len(paths.firsts)))
     for row, ticks in zip(gathered, until, strict=True):
         if len(ticks) == 1:
-            reached = np.searchsorted(steps.keys, _keys(cohort, np.arange(stratum.max() + 1), ticks), "right")[stratum]
+            reached = passed(_keys(cohort, np.arange(stratum.max() + 1), ticks))[stratum]
         else:
-            reached = np.searchsorted(steps.keys, _keys(cohort, stratum, ticks[paths.subject]), "right")
+            reached = passed(_keys(cohort, stratum, ticks[paths.subject]))
         row[:] = paths.total(risk * hazard.between(entered, np.maximum(np.minimum(left, reached), entered)))
     return gathered
 

@@ -58,14 +58,25 @@ def _packaged_file(path: str) -> Path:
     return file
 
 
+@cache
+def _code_files() -> list[str]:
+    paths = (path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".html", ".js", ".css"))
+    return sorted(path.relative_to(PACKAGE).as_posix() for path in paths)
+
+
+@cache
+def _digest_while(path: Path, changed: int, size: int) -> str:
+    """Every job checks the code, and a worker need not read an untouched file again."""
+    return file_digest(path)
+
+
 def code_digests() -> dict[str, str]:
     """Of the analysis code, and of the report's: a change to a chart refits nothing."""
     digests = {"analysis": hashlib.sha256(), "report": hashlib.sha256()}
-    for path in sorted(PACKAGE.rglob("*")):
-        name = path.relative_to(PACKAGE)
-        if path.suffix in (".py", ".html", ".js", ".css"):
-            digest = digests["report" if name.parts[0] == "report" else "analysis"]
-            digest.update(f"{name.as_posix()} {file_digest(path)}".encode())
+    for name in _code_files():
+        status = (path := PACKAGE / name).stat()
+        digest = digests["report" if name.startswith("report/") else "analysis"]
+        digest.update(f"{name} {_digest_while(path, status.st_ctime_ns, status.st_size)}".encode())
     return {part: digest.hexdigest() for part, digest in digests.items()}
 
 

@@ -24,7 +24,7 @@ from landmarkflow.study.methods import TRANSITION, FittedMethod
 
 _ROWS_FOR_BASES = 20_000
 _LINE_VARIANCE = 0.5  # of a line that is all but unshrunk
-_DRAWS_FOR_CURVES = 400
+_DRAWS_FOR_CURVES = 200
 _LEARNED = {
     "selection": "which predictors matter",
     "curves": "their curves",
