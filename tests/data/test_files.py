@@ -125,6 +125,7 @@ def test_an_ambiguity_is_named_and_its_fix_works(saved, text, message, fix):
         (CLEAN.replace("Bonn", '"Bonn'), "line 3 cannot be split"),
         (CLEAN.replace("\n8,", "\nNaN,"), "Every row needs a subject id"),
         (CLEAN.replace("Köln", "AA", 1).replace("Köln", "Aa", 1).replace("Köln", "aa"), "differ only by letter case"),
+        (CLEAN + "Total,9,1,3,\n", "is a summary and not a subject"),
         (CLEAN + "Total\n", "line 6 cannot be split"),
         (CLEAN.replace("site", "Bili"), "2 columns are called 'bili'"),
         (CLEAN.replace("\n8,", "\n,"), "Every row needs a subject id"),

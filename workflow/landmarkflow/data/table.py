@@ -16,6 +16,7 @@ from landmarkflow.study import limits
 from landmarkflow.study.names import fold, value_key
 from landmarkflow.study.sources import TableSource
 
+_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 _NO_ID = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", ".", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"]
 
 
@@ -149,6 +150,8 @@ class Table:
         ids = self.text(self.source.id)
         if (blank := (ids.isna() | ids.isin(_NO_ID)).to_numpy()).any():
             raise self.cell_error(self.source.id, blank, "Every row needs a subject id.")
+        if len(ids) > 1 and fold(ids.iloc[-1]) in _SUMMARY_ROWS:
+            raise self.error(f"its last row, '{ids.iloc[-1]}', is a summary and not a subject. Remove it.")
         if (long := (ids.str.len() > limits.ID_LENGTH).to_numpy()).any():
             raise self.cell_error(self.source.id, long, f"The limit is {limits.ID_LENGTH} characters.")
         if (stored := self.column(self.source.id)).dtype == float and (

@@ -51,6 +51,9 @@ def _advice(table: Table, source: Histories) -> Iterator[str]:
     elif isinstance(source, Intervals) and source.source not in table and not source.initial:
         yield f"{source.path}: if no column says what state a row starts in, give everyone's first as `initial:`."
     elif (
-        source.layout not in ("wide", "msdata", "intervals") and source.id in table and table.text(source.id).is_unique
+        source.layout not in ("wide", "msdata", "intervals")
+        and len(table) > 1
+        and source.id in table
+        and table.text(source.id).is_unique
     ):
         yield f"{source.path}: it has one row per subject, which fits `layout: wide`."
