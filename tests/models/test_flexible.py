@@ -6,8 +6,11 @@ import pytest
 from scipy.linalg import expm
 
 import landmarkflow
+from landmarkflow.data.cohort import with_updates
+from landmarkflow.data.dataset import ingest
 from landmarkflow.data.sample import Sample
 from landmarkflow.models.base import fit_model
+from landmarkflow.models.dropout import stabilised_weights
 from landmarkflow.models.flexible.evidence import Quadratic, log_bayes_factors
 from landmarkflow.models.flexible.likelihood import Likelihood
 from landmarkflow.models.flexible.method import Flexible
@@ -15,6 +18,7 @@ from landmarkflow.models.flexible.samples import thinned
 from landmarkflow.models.propagation import advance
 from landmarkflow.models.training import Training
 from landmarkflow.simulation.cohorts import true_probabilities
+from landmarkflow.study.sources import Data
 from landmarkflow.study.targets.occupation import OCCUPATION
 from scripts.accuracy import Family, draw, simulated
 from tests.helpers import (
@@ -149,6 +153,60 @@ def test_it_has_less_error_than_cox(family, largest):
     assert errors["flexible"] < largest * errors["cox"]
 
 
+def test_whole_months_flatten_nothing_either():
+    random = np.random.default_rng(5)
+    months = np.ceil(random.exponential(np.where(np.arange(20_000) % 2, 4, 30)))
+    training = training_at(mortality(months, 90, x=np.arange(20_000) % 2), [0], window=80)
+    risk = predict(fit_model(flexible("x"), training).at(0), training.sample.cohorts[0], horizons=(4.0,))[0, 1]
+    np.testing.assert_allclose(risk[:2], -np.expm1([-4 / 30, -1]), atol=0.012)
+
+
+def test_a_marker_is_freed_of_noise_and_carried_along_its_slope():
+    """The log hazard is the marker's true value, which is measured every quarter with noise."""
+    random, size, times = np.random.default_rng(6), 5000, np.arange(0, 5, 0.25)
+    level, slope = random.normal(size=(2, size, 1)) * np.array([0.6, 0.4])[:, None, None]
+    death = np.log(np.maximum(1 + random.exponential(size=(size, 1)) * slope / (0.1 * np.exp(level)), 1e-9)) / slope
+    labs = pd.DataFrame({"id": np.repeat(range(size), 20), "time": np.tile(times, size)})
+    labs["m"] = (level + slope * times + random.normal(0, 0.8, (size, 20))).ravel()
+    data = {"histories": {"path": mortality(death[:, 0], 6)["events.csv"], "layout": "events"}}
+    data["covariates"] = {"path": labs[(times < death).ravel()], "time": "time"}
+    study = {
+        "time_unit": "years",
+        "states": MORTAL,
+        "data": data,
+        "landmarks": [2, 3],
+        "horizons": 2,
+        "predictors": "m",
+    }
+    fitted = landmarkflow.fit(study | {"models": {"f": {"method": "flexible"}}})
+    people = pd.DataFrame({"id": ["rising", "falling", "blip"], "landmark": 3, "state": "Alive"})
+    lines = [0.4 * (times[:13] - 3), 0.4 * (3 - times[:13]), 2.0 * (times[:13] == 3)]
+    history = pd.DataFrame(
+        {"id": np.repeat(people["id"], 13), "time": np.tile(times[:13], 3), "m": np.concatenate(lines)}
+    )
+    rising, falling, blip = fitted.predict(people, history).query("model == 'f' and outcome == 'Dead'")["probability"]
+    assert 0.2 < rising < 0.3  # about 0.26 if the line were certain
+    assert 0.12 < falling < rising - 0.03
+    assert blip < 0.4  # 0.77 if its last value were true
+
+
+def test_the_intervals_of_a_line_are_walds_and_the_prior_adds_to_the_draws(monkeypatch):
+    training = training_at(deaths(lambda a, b, c: 0 * a), [0])
+    events = fit_model(flexible(""), training).at(0).hazards.edges[0].events
+
+    def error():
+        curve = flexible("a").describe(training)["flexible_curves"]
+        return (
+            np.log(curve["upper"] / curve["lower"]).iloc[-1]
+            / 3.92
+            / (curve["value"].iloc[-1] - curve["value"].median())
+        )
+
+    assert error() == pytest.approx(events**-0.5, rel=0.15)
+    monkeypatch.setattr("landmarkflow.models.flexible.method._LINE_VARIANCE", 0.1 / events)
+    assert error() == pytest.approx((11 * events) ** -0.5, rel=0.2)
+
+
 def test_a_huge_study_is_thinned_without_bias(monkeypatch):
     training = training_at(deaths(lambda a, b, c: 0.5 * a - 2.5, 20_000), [0])
     whole = predict(fit_model(flexible("a"), training).at(0), training.sample.cohorts[0])
@@ -231,7 +289,14 @@ def test_drop_out_that_follows_a_recorded_marker_misleads_no_model_or_score(tmp_
     }
     results = run(tmp_path, frames, states=MORTAL, data=data, landmarks=[0], horizons=[4], predictors="high")
     truth = np.mean(death <= 4)
+    cohort = with_updates(
+        cohort_from(whole := ingest(Data.model_validate(data), MORTAL_GRAPH, "years", frames), 0, 4), whole, "high"
+    )
+    weights = stabilised_weights(Sample.whole(whole, {0: cohort}).at(0), "high", np.array([3.0]))[0]
+    followed = (np.minimum(death, end) > 3)[cohort.people.ids.astype(int)]
+    assert weights[followed].mean() == pytest.approx(1, abs=0.15)  # as stabilised weights do
     risks = results["predictions"].query("outcome == 'Dead'").groupby("model")["probability"].mean()
     assert risks.to_dict() == pytest.approx(dict.fromkeys(risks.index, truth), abs=0.02)
+    assert 0.8 < results["blend_weights"].query("member == 'flexible'")["weight"].item() <= 1
     brier = results["scores"].query("metric == 'brier' and outcome == 'Dead'")["estimate"]
     np.testing.assert_allclose(brier, truth * (1 - truth), atol=0.004)
