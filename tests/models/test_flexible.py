@@ -7,6 +7,7 @@ from scipy.linalg import expm
 
 import landmarkflow
 from landmarkflow.data.cohort import with_updates
+from landmarkflow.data.covariates import Column
 from landmarkflow.data.dataset import ingest
 from landmarkflow.data.sample import Sample
 from landmarkflow.models.base import fit_model
@@ -184,10 +185,11 @@ def test_a_marker_is_freed_of_noise_and_carried_along_its_slope():
     history = pd.DataFrame(
         {"id": np.repeat(people["id"], 13), "time": np.tile(times[:13], 3), "m": np.concatenate(lines)}
     )
-    rising, falling, blip = fitted.predict(people, history).query("model == 'f' and outcome == 'Dead'")["probability"]
-    assert 0.2 < rising < 0.3  # about 0.26 if the line were certain
-    assert 0.12 < falling < rising - 0.03
-    assert blip < 0.4  # 0.77 if its last value were true
+    risks = fitted.predict(people, history).query("model == 'f' and outcome == 'Dead'")["probability"]
+    level, slope = random.normal(size=(2, 200_000, 1)) * np.array([0.6, 0.4])[:, None, None]
+    alive = np.exp(-0.1 * np.exp(level) * np.expm1(slope * [3, 5]) / slope)
+    likelihoods = np.array([np.exp(-np.square((level + slope * times[:13] - line) / 0.8).sum(1) / 2) for line in lines])
+    np.testing.assert_allclose(risks, 1 - (likelihoods @ alive[:, 1]) / (likelihoods @ alive[:, 0]), atol=0.025)
 
 
 def test_the_intervals_of_a_line_are_walds_and_the_prior_adds_to_the_draws(monkeypatch):
@@ -205,6 +207,47 @@ def test_the_intervals_of_a_line_are_walds_and_the_prior_adds_to_the_draws(monke
     assert error() == pytest.approx(events**-0.5, rel=0.15)
     monkeypatch.setattr("landmarkflow.models.flexible.method._LINE_VARIANCE", 0.1 / events)
     assert error() == pytest.approx((11 * events) ** -0.5, rel=0.2)
+
+
+@pytest.mark.parametrize("recorded", [np.ceil, np.positive], ids=["days", "exact"])
+def test_a_mass_of_moves_on_one_day_stays_on_that_day(recorded):
+    random = np.random.default_rng(7)
+    time = recorded(random.exponential(800, 3000))
+    time = np.where((time > 100) & (random.random(3000) < 0.4), 100, time)
+    training, horizons = training_at(mortality(time, 900), [0], window=730), (90.0, 99.0, 100.0, 365.0)
+    risks = predict(fit_model(flexible(""), training).at(0), training.sample.cohorts[0], horizons=horizons)[:, 1, 0]
+    np.testing.assert_allclose(risks, [np.mean(time <= horizon) for horizon in horizons], atol=0.015)
+
+
+def test_a_long_window_leaves_short_stays_sharp():
+    random = np.random.default_rng(8)
+    onset, stay = random.uniform(0, 200, 4000), random.gamma(4, 2.5, 4000)
+    steps = [(0, "Well"), (onset, "Ill"), (onset + stay, "Dead")]
+    frames = {
+        "events.csv": pd.concat(pd.DataFrame({"id": range(4000), "time": at, "state": state}) for at, state in steps)
+    }
+    training = training_at(frames, [50], GRAPH, window=1825)
+    person = training.sample.cohorts[50].people.take(slice(1))
+    person.columns["sojourn"] = Column(np.array([5.0]))
+    risks = (
+        fit_model(flexible(""), training).at(50).predict(person, derive(GRAPH, "occupation", 1), (3.0, 7.0))[:, 2, 0]
+    )
+    np.testing.assert_allclose(risks, [np.mean(stay[stay > 5] <= end) for end in (8, 12)], atol=0.03)
+
+
+def test_wild_values_and_rare_levels_mislead_it_little():
+    frames = deaths(lambda a, b, c: 0.7 * a, 1500)
+    baseline = frames["baseline.csv"]
+    truth = -np.expm1(-0.2 * np.exp(0.7 * baseline["a"].to_numpy()))
+    baseline.loc[:2, "a"] = 999
+    baseline["site"] = np.where(
+        baseline.index < 40, "only " + (baseline.index // 2).astype(str), np.resize(["x", "y"], 1500)
+    )
+    training = training_at(frames, [0])
+    risks = predict(fit_model(flexible("a + site"), training).at(0), training.sample.cohorts[0])[0, 1]
+    assert np.abs(risks - truth)[3:].mean() < 0.03  # 0.09 without the predictor
+    assert np.abs(risks - truth)[3:40].max() < 0.15
+    assert set(flexible("a + site").describe(training)["flexible_curves"]["level"]) == {"", "x", "y"}
 
 
 def test_a_huge_study_is_thinned_without_bias(monkeypatch):
@@ -274,7 +317,8 @@ def test_steps_are_matrix_exponentials_however_fast():
     np.testing.assert_allclose(path[-1].T, [expm(3 * generator)[0], expm(501 * generator)[0]], atol=1e-12)
 
 
-def test_drop_out_that_follows_a_recorded_marker_misleads_no_model_or_score(tmp_path):
+@pytest.mark.parametrize("predictors", ["high", "mean(high)"])
+def test_drop_out_that_follows_a_recorded_marker_misleads_no_model_or_score(tmp_path, predictors):
     """A marker rises at the rate 0.4. Death and drop-out then go from 0.05 to 0.4 and 0.6."""
     random, size = np.random.default_rng(4), 10_000
     rise = random.exponential(2.5, size)
@@ -287,7 +331,7 @@ def test_drop_out_that_follows_a_recorded_marker_misleads_no_model_or_score(tmp_
         "histories": {"path": "events.csv", "layout": "events"},
         "covariates": {"path": "baseline.csv", "time": "time"},
     }
-    results = run(tmp_path, frames, states=MORTAL, data=data, landmarks=[0], horizons=[4], predictors="high")
+    results = run(tmp_path, frames, states=MORTAL, data=data, landmarks=[0], horizons=[4], predictors=predictors)
     truth = np.mean(death <= 4)
     cohort = with_updates(
         cohort_from(whole := ingest(Data.model_validate(data), MORTAL_GRAPH, "years", frames), 0, 4), whole, "high"

@@ -43,10 +43,10 @@ def results(tmp_path_factory):
 def test_history_functions_by_hand():
     labs = "id,day,y / a,0,4 / a,2,8 / a,3,6 / a,7,99 / b,1,5"
     data = read(ALIVE, "intervals", labs=labs, covariates={"path": "labs", "time": "day"})
-    formula = "mean(y) + first(y) + highest(y) + lowest(y, 3) + count(y, 2) + mean(log2(y), 2.5) + I(first(y) - y)"
+    formula = "mean(y) + first(y) + highest(y) + lowest(y, 3) + count(y, 2) + mean(log2(y), 2.5) + count(y > 4)"
     people = people_at(data, 5, np.arange(2), parse_formula(formula).variables)
     expected = {"mean(y)": [6, 5], "first(y)": [4, 5], "highest(y)": [8, 5], "lowest(y, 3)": [6, np.nan]}
-    expected |= {"count(y, 2)": [1, 0], "mean(log2(y), 2.5)": [np.log2(6), np.nan]}
+    expected |= {"count(y, 2)": [1, 0], "count(y > 4)": [2, 1], "mean(log2(y), 2.5)": [np.log2(6), np.nan]}
     np.testing.assert_equal({name: people[name].values for name in expected}, expected)
     assert select(data, 5, [formula]).exclusions == {"missing lowest(y, 3)": 1}
 
@@ -124,6 +124,39 @@ def test_between_landmarks_only_the_flexible_model_predicts_and_it_joins_them(re
     np.testing.assert_allclose(risk[[1, 3]], risk[[0, 4]], atol=1e-3)
     with pytest.raises(UserError, match="predicts from 1 to 2"):
         predict(results, people.assign(landmark=np.add(times, 0.6)))
+
+
+def fitted_with(labs=LABS, layout=(), **changes):
+    data = DATA | {"covariates": [{"path": labs, "time": "time", **dict(layout)}]}
+    study = {"time_unit": "years", "states": STATES, "data": data, "landmarks": 1, "horizons": 1, "predictors": "m1"}
+    return landmarkflow.fit(study | changes)
+
+
+PERSON = pd.DataFrame([{"id": "p", "landmark": 1, "state": "Well"}])
+
+
+def test_it_never_predicts_across_a_time_that_it_has_not_seen():
+    fitted = fitted_with(landmarks=[0, 4], horizons=[0.5, 1])
+    assert set(fitted.predict(PERSON.assign(landmark=0.3, m1=0))["horizon"]) == {0.5}
+    with pytest.raises(UserError, match="has not seen the time from 1 to 4"):
+        fitted.predict(PERSON.assign(landmark=2, m1=0))
+
+
+def test_a_population_may_rest_on_a_history():
+    fitted = fitted_with(population="mean(m1) > 0")
+    for first, predicted in ((3, True), (-3, False)):
+        history = pd.DataFrame({"id": "p", "time": [0, 1], "m1": [first, 1]})
+        assert bool(len(fitted.predict(PERSON, history))) == predicted
+
+
+def test_a_history_of_names_and_values_may_lack_a_test_and_hold_a_factor():
+    long = LABS.assign(grade=np.where(LABS["m1"] > 0, "hi", "lo")).melt(["id", "time"], var_name="test")
+    long = long[(long["test"] != "m2") | (long["id"] % 3 > 0)]
+    fitted = fitted_with(long, {"name": "test"}, predictors="grade + m2 + count(grade)", missing="impute")
+    history = pd.DataFrame([{"id": "p", "time": 0.5, "test": "grade", "value": "lo"}])
+    rows = fitted.predict(PERSON.assign(grade=None), history)
+    assert set(rows["imputed"]) == {"m2"}
+    pd.testing.assert_frame_equal(rows, fitted.predict(PERSON.assign(grade="lo", m2=None)))
 
 
 def test_nothing_after_the_landmark_reaches_a_subjects_own_held_out_prediction(results, tmp_path):

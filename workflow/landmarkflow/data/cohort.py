@@ -16,7 +16,7 @@ from landmarkflow.data.selection import people_at
 from landmarkflow.data.times import window_tolerance
 from landmarkflow.storable import storable
 from landmarkflow.study.estimand import Population
-from landmarkflow.study.formula import parse_formula
+from landmarkflow.study.formula import column_behind, parse_formula
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.names import fold
@@ -249,7 +249,7 @@ def with_updates(cohort: Cohort, dataset: Dataset, censoring_formula: str) -> Co
     member = np.full(len(dataset.ids), -1)
     member[cohort.subject] = np.arange(len(cohort))
     updates = {}
-    for name in parse_formula(censoring_formula).variables:
+    for name in dict.fromkeys(map(column_behind, parse_formula(censoring_formula).variables)):
         measured = dataset.covariates.get(name)
         if measured and measured.subject is not None and measured.time is not None:
             elapsed, values = measured.time - cohort.landmark, measured.column.values

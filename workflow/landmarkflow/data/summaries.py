@@ -39,12 +39,19 @@ def learn_courses(people: People, names: Iterable[str], weights: np.ndarray) -> 
 def with_summaries(people: People, names: Iterable[str], courses: Mapping[str, Course]) -> People:
     columns = {}
     for name, summary in _measured(people, names).items():
-        past = measurements(people, summary.measured, summary.look_back)
+        past = measurements(_countable(people, summary), summary.measured, summary.look_back)
+        if summary.function == "count" and summary.measured.tests:
+            past = past.with_values(np.where(past.flat()[2], 1, np.nan))
         values = (
             courses[name].now(past)[summary.function == "slope"] if summary.smoothed else _plain(summary.function, past)
         )
         columns[name] = Column(values if summary.function == "count" else np.where(past.count > 0, values, np.nan))
     return replace(people, columns=people.columns | columns) if columns else people
+
+
+def _countable(people: People, summary: Summary) -> People:
+    """Merely to count a factor's values, its levels do not matter."""
+    return replace(people, columns={}) if summary.function == "count" and not summary.measured.tests else people
 
 
 def _plain(function: str, past: Past) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort, Paths
 from landmarkflow.data.covariates import Column, People
 from landmarkflow.data.design import Block, Design
+from landmarkflow.data.expressions import numbers
 from landmarkflow.data.histories import CENSORED, run_ends
 from landmarkflow.data.sample import AtLandmark
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, baseline_given, relative_risk
@@ -17,6 +17,7 @@ from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.models.running_sums import RunningSums
 from landmarkflow.models.strata import Split, censoring_ticks, grow_tree, leaves
 from landmarkflow.storable import storable
+from landmarkflow.study.formula import column_behind, summary_named
 from landmarkflow.study.targets import Process
 
 _CLEAR = 0.01  # the level at which later values must be seen to matter
@@ -83,8 +84,9 @@ class AlongPaths:
 def _counter(keys: np.ndarray, queries: int) -> Callable[[np.ndarray], np.ndarray]:
     """How many of the sorted keys are at or before each value. A table beats searching, unless it would be huge."""
     if not len(keys) or keys[-1] > 20 * queries:
-        return partial(np.searchsorted, keys, side="right")
-    return partial(np.cumsum(np.bincount(keys), dtype=np.int32).take, mode="clip")
+        return lambda values: np.searchsorted(keys, values, "right")
+    table = np.cumsum(np.bincount(keys), dtype=np.int32)
+    return lambda values: table.take(values, mode="clip")
 
 
 def _gathered(
@@ -208,17 +210,27 @@ def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None 
     raise ArithmeticError(f"the censoring model at landmark {cohort.landmark:g} did not converge")
 
 
-def _changes(cohort: Cohort, design: Design, x: np.ndarray, pieces: Paths) -> np.ndarray:
+def _changes(cohort: Cohort, design: Design, pieces: Paths) -> np.ndarray:
     """How the design's columns (column, piece) have changed since the landmark. A new level changes nothing."""
-    then = cohort.people.only(design.variables).take(pieces.subject)
+    then = replace(cohort.people.only([*design.variables, *cohort.updates]), pasts={}, lenient=True).take(
+        pieces.subject
+    )
     columns, size = dict(then.columns), len(cohort.clock) + 1
     for name, updates in cohort.updates.items():
         last = np.searchsorted(updates.subject * size + updates.tick, pieces.subject * size + pieces.start, "right") - 1
         updated = (last >= 0) & (updates.subject[last] == pieces.subject)
         columns[name] = Column(np.where(updated, updates.values[last], columns[name].values), columns[name].levels)
-    now, changes = replace(then, columns=columns, lenient=True), np.zeros((len(x), len(then)))
+    now, changes = replace(then, columns=columns), np.zeros((len(design.names), len(then)))
+    for name in design.variables:
+        if (
+            (summary := summary_named(name))
+            and column_behind(name) in cohort.updates
+            and not then[column_behind(name)].levels
+        ):
+            moved = numbers(summary.measured.tree, now) - numbers(summary.measured.tree, then)
+            columns[name] = Column(columns[name].values + np.nan_to_num(moved))  # it moves as what it sums up
     known = design.knows(now)
-    changes[:, known] = design.matrix(now.take(known)) - x[:, pieces.subject[known]]
+    changes[:, known] = design.matrix(now.take(known)) - design.matrix(then.take(known))
     return np.nan_to_num(changes)
 
 
@@ -231,7 +243,7 @@ def _along_paths(sample: AtLandmark, model: CensoringModel, x: np.ndarray, teste
         np.concatenate([getattr(new, part) for new in cohort.updates.values()]) for part in ("subject", "tick")
     )
     pieces = cohort.remember("pieces", lambda: _with_last_values(cohort.paths, subject, tick))
-    changes = _changes(cohort, model.design, x, pieces)
+    changes = _changes(cohort, model.design, pieces)
     changes = changes[changes[:, weights[pieces.subject] > 0].any(1)]
     stop, lost = censoring_ticks(cohort, pieces.stop, np.where(run_ends(pieces.subject), pieces.destination, 0))
     stratum = _strata(cohort, model.leaf[pieces.subject], pieces.source)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.clock import Clock
-from landmarkflow.data.covariates import Column, Measurements, collect
+from landmarkflow.data.covariates import Column, Measurements, collect, recode
 from landmarkflow.data.gathering import covariate_rows
 from landmarkflow.data.histories import Audit
 from landmarkflow.data.pasts import Past
@@ -26,6 +26,7 @@ class NewHistories:
         source = _source(table, layouts)
         table.require(source.key_columns)
         self.subject, self.ids = pd.factorize(ids)
+        self.by_name = bool(source.name)  # then a test that nobody had is simply absent
         self.landmarks, self.max_age = landmarks, source.max_age or np.inf
         clock = Clock(Data.model_construct(), unit, self.ids, None)
         self.sources = covariate_rows(table, source, clock, Audit(source.path, self.ids.to_numpy()))
@@ -56,12 +57,23 @@ class NewHistories:
         if given is None:
             return Column(latest, measured.column.levels), past
         if given.levels is not None or measured.column.levels is not None:
-            return given, past
+            return _either(given, Column(latest, measured.column.levels)), past
         newer = np.flatnonzero(~np.isnan(given.values) & ~np.isclose(given.values, latest, 1e-9, 0))
         row, times, values = map(np.append, past.flat(), (newer, self.landmarks[newer], given.values[newer]))
         order = np.argsort(row, kind="stable")
         latest[newer] = given.values[newer]
         return Column(latest), Past.of(np.nan, row[order], times[order], values[order], len(latest))
+
+
+def _either(given: Column, latest: Column) -> Column:
+    """Of categories: the one that is given, or else the latest. The history's levels keep their codes."""
+    if latest.levels is None:
+        return given
+    levels = tuple(dict.fromkeys([*latest.levels, *(given.levels or ())]))
+    values = (
+        recode(given, [levels.index(level) for level in given.levels or ()]) if given.levels else np.nan * given.values
+    )
+    return Column(np.where(np.isnan(values), latest.values, values), levels)
 
 
 def _source(table: Table, layouts: Sequence[Mapping[str, Any]]) -> CovariateSource:

@@ -50,11 +50,18 @@ def predict_table(saved: SavedModel, table: Table, history: Table | None = None)
                 raise table.error(f"at landmark {landmark:g}, {error}") from None
 
 
+def _judged(model: LandmarkModel) -> set[str]:
+    """The variables of the models' populations."""
+    conditions = {fit.basis.condition for fit in model.fits.values()} - {""}
+    return {name for text in conditions for name in parse_condition(text).variables}
+
+
 def _summarised(model: LandmarkModel, landmark: float, people: People) -> People:
     """With the values of history functions. Without a history, a value is one measurement made at the landmark."""
+    wanted = [name for name in sorted({*model.ranges, *_judged(model)}) if column_behind(name) in people.columns]
     single = {
         name: Past.single(landmark, people[name].values)
-        for name in (column_behind(name) for name in model.ranges if summary_named(name))
+        for name in (column_behind(name) for name in wanted if summary_named(name))
     }
     pasts = single | {name: replace(past, now=landmark) for name, past in people.pasts.items()}
     designs = [design for fit in model.fits.values() for design in fit.designs.values()]
@@ -63,9 +70,7 @@ def _summarised(model: LandmarkModel, landmark: float, people: People) -> People
         for design in [*designs, *([model.reach.design] if model.reach else [])]
         for name, course in design.courses.items()
     }
-    names = [
-        name for name in model.ranges if not ((summary := summary_named(name)) and summary.smoothed) or name in courses
-    ]
+    names = [name for name in wanted if not ((summary := summary_named(name)) and summary.smoothed) or name in courses]
     return with_summaries(replace(people, pasts=pasts), names, courses)
 
 
@@ -131,24 +136,29 @@ def _read(saved: SavedModel, table: Table, history: Table | None) -> tuple[np.nd
         if (absorbed := np.isin(origin, saved.graph.absorbing)).any():
             raise table.cell_error("state", absorbed, "That state is absorbing, so there is nothing to predict.")
     columns, model = {}, max(saved.landmarks.values(), key=lambda candidate: len(candidate.fits))
-    conditions = {fit.basis.condition for fit in model.fits.values()} - {""}
-    judged = {name for text in conditions for name in parse_condition(text).variables if name in table}
+    columns_given = {
+        name
+        for name in _judged(model)
+        if column_behind(name) in table or (histories and column_behind(name) in histories)
+    }
     pasts = {}
     optional = {"sojourn"} & {name for fit in model.fits.values() for name in fit.basis.information}
-    for name in sorted(set(map(column_behind, {*model.ranges, *judged, *optional}))):
+    for name in sorted(set(map(column_behind, {*model.ranges, *columns_given, *optional}))):
         with problems.collect():
             factor = name in model.ranges and model.ranges[name] is None
             if histories and name in histories:
                 columns[name], pasts[name] = histories.known(
                     name, _new_column(table, name, factor) if name in table else None
                 )
-            elif name == "sojourn" and name not in table and name not in model.ranges:
-                columns[name] = Column(np.full(len(ids), np.nan))
+            elif name not in table and (
+                name not in model.ranges if name == "sojourn" else histories and histories.by_name
+            ):
+                columns[name] = Column(np.full(len(ids), np.nan), () if factor else None)
             else:
                 columns[name] = _new_column(table, name, factor)
             required = name in model.ranges and (name == "sojourn" or not saved.imputes)
             if required and (absent := np.isnan(columns[name].values)).any():
-                if name in pasts:
+                if name in pasts or name not in table:
                     lack = f"no value of '{name}' by the landmark, or only one older than `max_age`"
                     raise table.error(f"{first_few(ids[absent])} has {lack}.")
                 raise table.cell_error(name, absent, "The model needs a value; fill it in.")

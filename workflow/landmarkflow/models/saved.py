@@ -7,6 +7,7 @@ import numpy as np
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.expressions import satisfies
+from landmarkflow.errors import UserError
 from landmarkflow.models.base import Fit
 from landmarkflow.models.censoring import Reach
 from landmarkflow.models.mixing import mix, stand_in
@@ -81,9 +82,19 @@ class SavedModel:
         """Between landmarks: the models that can predict there, within the limits of the next landmark."""
         if time in self.landmarks:
             return self.landmarks[time]
-        following = self.landmarks[min(landmark for landmark in self.landmarks if landmark > time)]
+        earlier = max(landmark for landmark in self.landmarks if landmark < time)
+        later = min(landmark for landmark in self.landmarks if landmark > time)
+        following = self.landmarks[later]
         fits = {key: moved for key, fit in following.fits.items() if (moved := fit.moved_to(time))}
         blends = {
             key: weights for key, weights in following.blends.items() if set(weights) <= {name for name, _ in fits}
         }
-        return replace(following, fits=fits, blends=blends)
+        seen_until = earlier + max((fit.basis.window for fit in fits.values()), default=np.inf)
+        seen = (seen_until >= later) | (time + np.array(self.horizons) <= seen_until)
+        if not seen.any():
+            raise UserError(
+                f"the model has not seen the time from {seen_until:g} to {later:g}, which lies in no window. "
+                "Add landmarks, or lengthen `window`."
+            )
+        followed = {cell: horizons & seen for cell, horizons in following.followed.items()}
+        return replace(following, fits=fits, blends=blends, followed=followed)

@@ -123,7 +123,10 @@ def _as_variable(node: object) -> object:
 def parse_condition(text: str) -> Expression:
     tree = _parse(text)
     _check(tree, FUNCTIONS)
-    return Expression(text, tree)
+    condition = Expression(text, tree)
+    if any((summary := summary_named(name)) and summary.smoothed for name in condition.variables):
+        raise UserError("level() and slope() are learned from a population, so they cannot define one. Use mean().")
+    return condition
 
 
 @cache

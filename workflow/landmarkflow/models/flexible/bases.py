@@ -11,6 +11,7 @@ from landmarkflow.storable import storable
 from landmarkflow.study.limits import SMALLEST_GROUP
 
 _KNOTS = 25
+_LEAST_VARIETY = 0.2  # the chance that two people differ in a factor, as when one in nine has a condition
 _NEGLIGIBLE = 1e-9  # of a variance
 
 
@@ -55,6 +56,14 @@ def lines(x: np.ndarray, weights: np.ndarray, rows: Sequence[int], margins: Sequ
     real = variances > _NEGLIGIBLE
     linear = (axes[:, real] / np.sqrt(variances[real])).T @ freed * unit
     return Functions(tuple(used), linear, np.zeros(1), -(linear @ centre)[:, None])
+
+
+def levels(x: np.ndarray, weights: np.ndarray, rows: Sequence[int]) -> Functions:
+    """A factor's indicators, the baseline's included, on one scale. So a rare level is expected to differ no more."""
+    linear = np.vstack([-np.ones(len(rows)), np.eye(len(rows))])
+    centre = x[list(rows)] @ weights / weights.sum()
+    linear /= np.sqrt(max(1 - np.square(centre).sum() - (1 - centre.sum()) ** 2, _LEAST_VARIETY))
+    return Functions(tuple(rows), linear, np.zeros(1), -(linear @ centre)[:, None])
 
 
 @storable

@@ -18,6 +18,7 @@ from landmarkflow.models.flexible.parts import (
     Part,
     baseline_parts,
     landmark_parts,
+    mass_parts,
     sojourn_parts,
 )
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -45,13 +46,14 @@ KINDS = {
 _START = {
     "lead-in": 4.0,
     "level": 25.0,
+    "mass": 25.0,
     "line": 0.05,
     "trend": 0.25,
     "baseline": 0.1,
     "rough baseline": 0.05,
 }  # variances
 _NEW = 0.003  # the variance that any other part starts with
-_ALWAYS = ("level", "line", "trend", "baseline", "projection", "landmark")  # kept, however small
+_ALWAYS = ("level", "mass", "line", "trend", "baseline", "projection", "landmark")  # kept, however small
 _LEAST_PROBABILITY = 0.1  # of a part that is kept
 # More for an interaction, which is the best of many; and for the sojourn, which new people must then give.
 _NEEDED = {"product": 0.5, "surface": 0.5, "sojourn": 0.8, "unknown sojourn": 0.8}
@@ -155,7 +157,8 @@ class Estimation:
             self.kinds["line"] = replace(KINDS["line"], shares=(1,))
 
     def run(self) -> None:
-        plain = [*baseline_parts(self.time), *self.catalogue.straight()]
+        timing = self.follow_up.timing
+        plain = [*baseline_parts(self.time), *mass_parts(timing.cuts, timing.masses), *self.catalogue.straight()]
         if self.follow_up.stacked:
             plain += [*landmark_parts([*self.follow_up.landmarks], self.follow_up.window), *self.catalogue.histories()]
         if self.follow_up.lead_in_ends is not None:
@@ -174,7 +177,7 @@ class Estimation:
 
     def _maximise(self, settled: float) -> list[np.ndarray]:
         fitted = [edge.maximise(settled) for edge in self.edges.values()]
-        for _ in range(3 if self.follow_up.timing.grouped else 0):
+        for _ in range(3 if any(len(exposure.vague) for exposure in self.exposures.values()) else 0):
             self._place_moves([likelihood for likelihood, _ in fitted])
             fitted = [edge.maximise(settled) for edge in self.edges.values()]
         return [expected for _, expected in fitted]

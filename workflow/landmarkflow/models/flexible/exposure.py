@@ -9,7 +9,7 @@ from landmarkflow.data.histories import CENSORED, Histories, entering_stay, run_
 from landmarkflow.data.sample import AtLandmark, Sample
 from landmarkflow.models.dropout import stabilised_weights
 from landmarkflow.models.flexible.predictors import Predictors
-from landmarkflow.models.flexible.timing import Timing, cut_up, sojourn_cuts
+from landmarkflow.models.flexible.timing import Timing, cut_up, grain_of, sojourn_cuts
 
 _FEWEST_FOR_A_SOJOURN = 30  # stays that end
 
@@ -59,9 +59,7 @@ class FollowUp:
         self.timing = Timing.of(
             histories.stop[self.moves], bool(histories.lead[self.moves].any()), [*self.landmarks], self.window
         )
-        distinct = np.unique(histories.stop[self.moves])
-        tied = len(self.moves) > 1.2 * len(distinct) > 1.2
-        self.grain = float(np.diff(distinct).min()) if tied and len(self.moves) >= _FEWEST_FOR_A_SOJOURN else 0.0
+        self.grain = grain_of(histories.stop[self.moves])
         self.opens, self.closes = (self.timing.settled(self.landmarks + shift) for shift in (0, self.window))
         self.lead_in_ends = self.opens[1] if self.landmarks[0] < first_landmark else None
         if self.lead_in_ends is not None:
@@ -156,11 +154,11 @@ class FollowUp:
         histories, timing = self.sample.dataset.histories, self.timing
         start, stop = timing.settled(histories.start[stay]), timing.settled(histories.stop[stay])
         if not timing.grouped:
-            return (
-                start,
-                np.maximum(stop - self.grain / 2 * (histories.destination[stay] != CENSORED), start),
-                np.zeros(len(stay), bool),
-            )
+            piece = np.searchsorted(timing.cuts, stop - timing.tolerance) - 1
+            ends_piece = np.abs(timing.cuts[np.minimum(piece + 1, len(timing.cuts) - 1)] - stop) <= timing.tolerance
+            in_mass = np.isin(piece, timing.masses) & ends_piece
+            width = np.where(in_mass, np.diff(timing.cuts).take(piece, mode="clip"), self.grain)
+            return start, np.maximum(stop - width / 2 * (histories.destination[stay] != CENSORED), start), in_mass
         earlier, alone = _earlier_by(histories, timing)
         arrived = np.where(run_starts(histories.subject), 0, np.roll(earlier, 1))
         return start - arrived[stay] * (not timing.move_once), stop - earlier[stay], alone[stay]

@@ -83,14 +83,26 @@ class Hazards:
         return len(self.edges[0].coefficients)
 
 
+def _ageing_steps(window: float, hazards: list[EdgeHazard]) -> np.ndarray:
+    """Even steps, but ever finer ones near the landmark if stays are short beside them."""
+    usual = min(float(np.median(hazard.sojourn_cuts)) for hazard in hazards if hazard.sojourn_cuts is not None)
+    steps = [0.0]
+    while steps[-1] < window:
+        steps.append(steps[-1] + np.clip(max(usual / 8, steps[-1] / 6), window / 5000, window / _AGEING_STEPS))
+    return np.minimum(steps, window)
+
+
 _FUNCTIONS = record(Functions, plain("rows", "linear", "knots", "table"))
 _PART = record(Part, plain("kind", "terms") | {"person": each(_FUNCTIONS), "moment": _FUNCTIONS})
 _EDGE = record(EdgeHazard, plain("events", "log_rate", "coefficients", "sojourn_cuts") | {"parts": each(_PART)})
 _MARKER = record(Marker, plain("term", "knots", "scores") | {"course": COURSE})
 _HAZARDS = record(
     Hazards,
-    {"predictors": record(Predictors, {"design": DESIGN, "markers": each(_MARKER)}), "edges": each(_EDGE)}
-    | {"timing": record(Timing, plain("cuts", "grouped", "move_once"))},
+    {
+        "predictors": record(Predictors, {"design": DESIGN, "markers": each(_MARKER), "limits": pairs()}),
+        "edges": each(_EDGE),
+    }
+    | {"timing": record(Timing, plain("cuts", "grouped", "move_once", "masses"))},
 )
 
 
@@ -161,7 +173,7 @@ class FlexibleFit(Fit):
         }
         begin, *ends = timing.settled(landmark + np.array([since, *horizons]))
         # With sojourns the steps are approximate, so they must not depend on the horizons that are asked for.
-        bounds = timing.settled(landmark + np.linspace(0, self.basis.window, _AGEING_STEPS + 1)) if factors else ends
+        bounds = timing.settled(landmark + _ageing_steps(self.basis.window, hazards)) if factors else ends
         times = np.union1d(timing.cuts[(timing.cuts > begin) & (timing.cuts < max(bounds))], [begin, *bounds])
         start = np.zeros((len(process.graph.states), draws * len(people)))
         start[state] = 1

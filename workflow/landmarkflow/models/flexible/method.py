@@ -73,6 +73,9 @@ class Flexible(FittedMethod, Switches):
         predictors = learn_predictors(self.predictors or "", sample.stacked(training.condition), self.history)
         follow_up = FollowUp(sample, sampling, training.condition, predictors, min(training.sample.cohorts))
         rows = slice(None, None, len(follow_up.subject) // _ROWS_FOR_BASES + 1)
+        if self.curves:
+            predictors = predictors.with_limits(follow_up.x[:, rows], follow_up.people)
+            predictors.limited(follow_up.x)
         catalogue = Catalogue(
             predictors, follow_up.x[:, rows], follow_up.row_weights[rows], follow_up.people, self.curves
         )
@@ -128,7 +131,8 @@ def _less_shrunk(fitted: EdgeEstimate) -> EdgeEstimate:
         part: _LINE_VARIANCE if part.kind == "line" else 2 * fitted.generous[part] for part in fitted.variances
     }
     return replace(
-        fitted, variances=variances | {part: v for part, v in fitted.variances.items() if part.kind == "level"}
+        fitted,
+        variances=variances | {part: v for part, v in fitted.variances.items() if part.kind in ("level", "mass")},
     )
 
 

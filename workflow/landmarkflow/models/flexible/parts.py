@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from landmarkflow.models.flexible.bases import Axis, Functions, lines, proportional
+from landmarkflow.models.flexible.bases import Axis, Functions, levels, lines, proportional
 from landmarkflow.models.flexible.predictors import Predictors
 from landmarkflow.storable import storable
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -54,6 +54,11 @@ class Evaluated(dict[Functions, np.ndarray]):
         return reduce(lambda a, b: (a[:, None] * b).reshape(-1, self.x.shape[1]), values)
 
 
+def _is_a_flag(x: np.ndarray) -> bool:
+    """One column of 0 and 1, but for imputed values."""
+    return len(x) == 1 and (x.min(), x.max()) == (0, 1) and len(np.unique(x)) <= 3
+
+
 class Catalogue:
     """The candidate parts, from the training people's predictors `x` (column, person) and the follow-up's axes."""
 
@@ -63,8 +68,13 @@ class Catalogue:
         terms = enumerate(blocks) if people >= SMALLEST_GROUP else ()
         every = {term: lines(x, weights, block.columns, block.margins) for term, block in terms}
         self.lines = {term: functions for term, functions in every.items() if len(functions)}
+        for term in self.lines:
+            if predictors.name(term) in predictors.design.levels or _is_a_flag(x[list(self.lines[term].rows)]):
+                self.lines[term] = levels(x, weights, blocks[term].columns)
         single = {term: blocks[term].columns[0] for term in self.lines if len(self.lines[term].rows) == 1}
-        axes = {term: Axis.of(row, x[row], people) for term, row in single.items() if curves}
+        axes = {
+            term: Axis.of(row, x[row], people) for term, row in single.items() if curves and len(self.lines[term]) == 1
+        }
         self.axes = {term: axis for term, axis in axes.items() if len(axis.knots) >= _FEWEST_VALUES_OF_A_CURVE}
         # In products a skewed variable goes by its scores, or a few extreme people would decide them.
         self.tame = self.lines | {term: axis.score() for term, axis in self.axes.items() if axis.skewed}
@@ -114,6 +124,12 @@ class Catalogue:
 def baseline_parts(time: Axis) -> list[Part]:
     shapes = {"trend": time.score(), "baseline": time.smooth(6, 0.8), "rough baseline": time.rough(len(time.knots))}
     return [Part("level"), *(Part(kind, moment=functions) for kind, functions in shapes.items())]
+
+
+def mass_parts(cuts: np.ndarray, masses: Sequence[int]) -> list[Part]:
+    """A level of its own for each piece in which many move at once."""
+    knots = (np.linspace(cuts[piece], cuts[piece + 1], 3) for piece in masses)
+    return [Part("mass", moment=Functions((TIME,), np.zeros((1, 1)), each, np.array([[0.0, 1, 0]]))) for each in knots]
 
 
 def landmark_parts(landmarks: Sequence[float], window: float) -> list[Part]:

@@ -1,7 +1,7 @@
 """What the model knows of a person at a landmark: a design's columns, with each marker's history summed up."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from landmarkflow.data.summaries import measurements, with_summaries
 from landmarkflow.models.flexible.bases import Axis
 from landmarkflow.storable import storable
 from landmarkflow.study.formula import Expression, parse_formula
+from landmarkflow.study.limits import SMALLEST_GROUP
 
 _FEWEST_WITH_A_HISTORY = 20  # people
 _FEWEST_VALUES = 6  # fewer make a grade, whose last value says it all
@@ -40,6 +41,7 @@ class Marker:
 class Predictors:
     design: Design
     markers: tuple[Marker, ...] = ()
+    limits: dict[int, tuple[float, float]] = field(default_factory=dict)  # by row; a value beyond one counts as it
 
     def expression(self, term: int) -> Expression:
         formula = parse_formula(self.design.formula)
@@ -65,7 +67,21 @@ class Predictors:
             level, x[slope] = marker.course.now(replace(past, values=marker.scored(past.values)))
             x[surprise] = np.where(past.count > 0, marker.scored(x[column]) - level, 0)
             x[column] = level
+        return self.limited(x)
+
+    def limited(self, x: np.ndarray) -> np.ndarray:
+        for row, (low, high) in self.limits.items():
+            np.clip(x[row], low, high, out=x[row])
         return x
+
+    def with_limits(self, x: np.ndarray, people: int) -> "Predictors":
+        """Half the range beyond a curve's outer knots, so that a few wild values cannot flatten its line."""
+        rows = (
+            block.columns[0] for block in self.design.blocks if len(block.columns) == 1 and people >= SMALLEST_GROUP
+        )
+        knots = {row: Axis.of(row, x[row], people).knots for row in rows}
+        limits = {row: (at[0] - np.ptp(at) / 2, at[-1] + np.ptp(at) / 2) for row, at in knots.items() if len(at) > 2}
+        return replace(self, limits=limits)
 
 
 def learn_predictors(formula: str, views: Sequence[AtLandmark], histories: bool) -> Predictors:

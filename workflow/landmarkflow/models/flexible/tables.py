@@ -107,7 +107,11 @@ def _shown(estimation: Estimation, term: int) -> tuple[np.ndarray, list[str], np
     block = design.blocks[term]
     if name in design.levels:
         columns = np.eye(len(block.columns) + 1)[1:]
-        common = np.append(SMALLEST_GROUP, (catalogue.x[list(block.columns)] == 1).sum(1)) >= SMALLEST_GROUP
+        follow_up = estimation.follow_up
+        x = follow_up.x[list(block.columns)]
+        common = np.array([len(np.unique(follow_up.subject[has])) for has in [~x.any(0), *(x == 1)]]) >= SMALLEST_GROUP
+        if common.sum() < 2:
+            return None
         return np.full(common.sum(), np.nan), np.array(design.levels[name])[common].tolist(), columns[:, common]
     if len(block.columns) > 1 or block.margins:
         return None

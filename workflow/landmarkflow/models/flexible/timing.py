@@ -9,6 +9,7 @@ from landmarkflow.data.times import NOISE, merge_close
 from landmarkflow.storable import storable
 
 _PIECES = 24
+_MOST_MASSES = 12
 _MOST_GROUPED_TIMES = 48
 _TIES_PER_GROUPED_TIME = 3
 # Of the stays that end, the share below each bound of the sojourn's bins.
@@ -23,12 +24,13 @@ class Timing:
     cuts: np.ndarray
     grouped: bool
     move_once: bool  # times are grouped, and nobody moves twice at one of them
+    masses: tuple[int, ...] = ()  # otherwise, the short pieces that end where many move at once
 
     @classmethod
     def of(cls, moves: np.ndarray, repeated: bool, landmarks: Sequence[float], window: float) -> "Timing":
         """`moves` are the times of the transitions, and `repeated` whether anyone has two at one time."""
         bounds = np.unique(merge_close(np.concatenate([landmarks, np.add(landmarks, window)])))
-        distinct = np.unique(moves)
+        distinct, counts = np.unique(moves, return_counts=True)
         if 0 < len(distinct) <= min(_MOST_GROUPED_TIMES, len(moves) / _TIES_PER_GROUPED_TIME) and len(moves) >= 20:
             width = np.diff(distinct).min(initial=window)
             regular = np.concatenate(
@@ -46,7 +48,12 @@ class Timing:
         if len(moves) > 1.5 * len(distinct):  # times are in whole days or the like, so the cuts are too
             even = distinct[np.minimum(np.searchsorted(distinct, even), len(distinct) - 1)]
         apart = np.abs(even[:, None] - bounds).min(1) > np.gradient(even) / 3 + 1e-6 * window
-        return cls(np.union1d(even[apart], bounds), False, False)
+        cuts, heaviest = np.union1d(even[apart], bounds), np.argsort(-counts, kind="stable")[:_MOST_MASSES]
+        masses = distinct[heaviest[counts[heaviest] >= max(10, 0.02 * len(moves))]]
+        width = grain_of(moves) or window / 2000
+        cuts = np.unique(merge_close(np.concatenate([cuts, masses, np.maximum(masses - width, cuts[0])])))
+        pieces = np.searchsorted(cuts, masses - 1e-3 * width) - 1
+        return cls(cuts, False, False, tuple(np.unique(pieces).tolist()))
 
     @property
     def middles(self) -> np.ndarray:
@@ -75,6 +82,12 @@ class Timing:
         return (progress[1:] + progress[:-1]) / 2
 
 
+def grain_of(moves: np.ndarray) -> float:
+    """The unit in which times are recorded, such as a day; 0 if they have hardly any ties, but for a few masses."""
+    distinct, counts = np.unique(moves, return_counts=True)
+    return float(np.diff(distinct).min()) if np.count_nonzero(counts > 1) >= max(len(distinct) / 10, 3) else 0.0
+
+
 def _progress(times: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """Mostly the share of the moves so far, so that busy periods get more detail; and partly that of the time."""
     by_time = (times - times[0]) / (times[-1] - times[0])
@@ -87,6 +100,8 @@ def sojourn_cuts(durations: np.ndarray, grain: float) -> np.ndarray:
     They are whole numbers of the `grain` in which times are recorded, since within one nothing is known.
     """
     cuts = np.quantile(durations, _SOJOURN_SHARES)
+    repeated = cuts[1:][np.diff(cuts) < 1e-6 * cuts[1:]]  # a fixed length of stay gets a bin of its own
+    cuts = np.append(cuts, repeated - (grain or 0.02 * repeated))
     return np.unique(np.maximum(np.ceil(cuts / grain - 1e-6), 1) * grain if grain else cuts)
 
 
