@@ -79,7 +79,7 @@ def measure(command: list[str]) -> tuple[float, float]:
     began, peak = time.perf_counter(), 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while True:
-            with suppress(psutil.Error, OSError, StopIteration):  # a process may end as it is looked at
+            with suppress(psutil.Error, OSError):  # a process may end as it is looked at
                 peak = max(peak, *(_peak_kib(part.pid) for part in (process, *process.children(recursive=True))))
             with suppress(psutil.TimeoutExpired):
                 status = process.wait(0.5)
@@ -91,7 +91,7 @@ def measure(command: list[str]) -> tuple[float, float]:
 
 def _peak_kib(pid: int) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
+    return max((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), default=0)
 
 
 def landmarkflow(*arguments: object) -> tuple[float, float]:

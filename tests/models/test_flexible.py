@@ -239,14 +239,14 @@ def test_wild_values_and_rare_levels_mislead_it_little():
     frames = deaths(lambda a, b, c: 0.7 * a, 1500)
     baseline = frames["baseline.csv"]
     truth = -np.expm1(-0.2 * np.exp(0.7 * baseline["a"].to_numpy()))
-    baseline.loc[:2, "a"] = 999
+    baseline.loc[1497:, "a"] = 999
     baseline["site"] = np.where(
         baseline.index < 40, "only " + (baseline.index // 2).astype(str), np.resize(["x", "y"], 1500)
     )
     training = training_at(frames, [0])
     risks = predict(fit_model(flexible("a + site"), training).at(0), training.sample.cohorts[0])[0, 1]
-    assert np.abs(risks - truth)[3:].mean() < 0.03  # 0.09 without the predictor
-    assert np.abs(risks - truth)[3:40].max() < 0.15
+    assert np.abs(risks - truth)[:-3].mean() < 0.03  # 0.09 without the predictor
+    assert np.abs(risks - truth)[:40].max() < 0.15
     assert set(flexible("a + site").describe(training)["flexible_curves"]["level"]) == {"", "x", "y"}
 
 
