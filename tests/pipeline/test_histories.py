@@ -78,6 +78,7 @@ def test_alignment_says_that_the_flexible_model_knows_more(results):
     )
     assert row["status"] == "differs"
     assert "the history of m1" in row["detail"]
+    assert row["detail"].endswith("knowing more of the past, not from the route.")
     assert "What the flexible model learned" in (results.folder / "report.html").read_text()
     assert results["trajectories"].query("model == 'flexible' and horizon == 2")["lower"].notna().all()
 

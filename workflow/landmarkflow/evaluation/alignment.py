@@ -6,12 +6,13 @@ from itertools import combinations
 import pandas as pd
 
 from landmarkflow.errors import first_few
-from landmarkflow.study.estimand import Estimand
+from landmarkflow.study.estimand import Estimand, history_of
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import Target
 
 ALIGNED, DIFFERS, NOT_COMPARABLE = "aligned", "differs", "not_comparable"
 COLUMNS = ["model_a", "model_b", "target", "landmark", "dimension", "status", "detail"]
+KNOWS_MORE = "A difference may come from knowing more of the past, not from the route."
 
 Pairs = Mapping[tuple[str, str], str]  # each pair's worst status
 
@@ -46,6 +47,11 @@ _ON_MISMATCH = {
 }
 
 
+def _differ_by_learning(a: Estimand, b: Estimand) -> bool:
+    """Only in what a flexible model takes up by itself."""
+    return all(name == "sojourn" or name.startswith(history_of("")) for name in {*a.information} ^ {*b.information})
+
+
 def align(estimands: Mapping[str, Estimand], target: Target, landmark: float) -> pd.DataFrame:
     """Every pair once, in the order given."""
     described = {name: _describe(estimand) for name, estimand in estimands.items()}
@@ -58,6 +64,8 @@ def align(estimands: Mapping[str, Estimand], target: Target, landmark: float) ->
             elif status == DIFFERS and REFERENCE in (a, b):
                 status, detail = ALIGNED, "The reference is the covariate-free yardstick."
             else:
+                if dimension == "information" and _differ_by_learning(estimands[a], estimands[b]):
+                    fix = KNOWS_MORE
                 detail = f"Model {a} {text_a}, but {b} {text_b}. {fix}"
             rows.append((a, b, target.name, landmark, dimension, status, detail))
     return pd.DataFrame(rows, columns=COLUMNS)

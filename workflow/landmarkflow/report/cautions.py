@@ -6,7 +6,7 @@ import pandas as pd
 
 from landmarkflow.data.selection import TOO_OLD
 from landmarkflow.errors import first_few
-from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS
+from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS, KNOWS_MORE
 from landmarkflow.evaluation.predictions import HELD_OUT
 from landmarkflow.models.support import NOT_ESTIMABLE, WEAK
 from landmarkflow.report.results import Results, listing, texts
@@ -56,6 +56,9 @@ def _on_alignment(results: Results) -> Iterator[str]:
     rows = rows[
         (rows["status"] != ALIGNED) & rows["model_a"].isin(results.routes) & rows["model_b"].isin(results.routes)
     ]
+    # A flexible model is meant to know more than the others.
+    flexible = [name for name, method in results.methods.items() if method.method == "flexible"]
+    rows = rows[~(rows["detail"].str.endswith(KNOWS_MORE) & rows[["model_a", "model_b"]].isin(flexible).any(axis=1))]
     for row in rows.drop_duplicates(["model_a", "model_b", "dimension"]).to_dict("records"):
         yield f"{'The estimands differ' if row['status'] == DIFFERS else 'Not comparable'}. {row['detail']}"
 
