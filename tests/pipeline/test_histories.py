@@ -116,6 +116,12 @@ def test_without_a_history_a_value_is_one_measurement_made_then(results):
     pd.testing.assert_frame_equal(predict(results, person.assign(m1=1.0, m2=2.0)), predict(results, person, history))
 
 
+def test_a_blank_column_of_the_history_is_no_measurement(results):
+    person = pd.DataFrame([{"id": "p", "landmark": 2, "state": "Well", "x0": 0, "m1": 1.0, "m2": 2.0}])
+    history = pd.DataFrame({"id": ["p"], "time": 1, "m1": np.nan})
+    pd.testing.assert_frame_equal(predict(results, person, history), predict(results, person))
+
+
 def test_between_landmarks_only_the_flexible_model_predicts_and_it_joins_them(results):
     times = [1, 1.0001, 1.5, 1.9999, 2]
     people = pd.DataFrame({"id": "p", "landmark": times, "state": "Ill", "x0": 0, "m1": 1.0, "m2": 2.0})

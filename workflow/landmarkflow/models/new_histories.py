@@ -43,6 +43,8 @@ class NewHistories:
         A value `given` beside the person was measured at the landmark, unless it only repeats their last one.
         """
         measured = self.measured(name)
+        if measured.subject is None or measured.time is None:  # the column is blank throughout
+            measured = Measurements(measured.column.take(slice(0)), np.zeros(0, int), np.zeros(0))
         assert measured.subject is not None and measured.time is not None
         ranks = np.unique(
             np.append(measured.time, self.landmarks + NOISE * np.abs(self.landmarks)), return_inverse=True
