@@ -11,7 +11,7 @@ from landmarkflow.data.covariates import People
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import Design, learn_design
 from landmarkflow.data.expressions import satisfies
-from landmarkflow.data.histories import CENSORED, after_gap, edge_table, run_ends, run_starts
+from landmarkflow.data.histories import CENSORED, after_gap, edge_table, ranges, run_ends, run_starts
 from landmarkflow.data.selection import people_at
 from landmarkflow.data.times import window_tolerance
 from landmarkflow.storable import storable
@@ -51,8 +51,7 @@ class Paths:
         cuts = np.unique(subject * size + tick)
         low = np.searchsorted(cuts, self.subject * size + self.start, "right")
         inside = np.maximum(np.searchsorted(cuts, self.subject * size + self.stop) - low, 0)
-        stay = np.repeat(np.arange(len(low)), inside + 1)
-        nth = np.arange(len(stay)) - np.searchsorted(stay, stay)
+        stay, nth = ranges(0, inside + 1)
         pieces, ticks, last = self.take(stay), np.append(cuts % size, 0), nth == inside[stay]
         start = np.where(nth == 0, pieces.start, ticks[low[stay] + nth - 1])
         stop = np.where(last, pieces.stop, ticks[low[stay] + nth])
@@ -210,8 +209,7 @@ def build_cohort(
     histories = dataset.histories
     last = np.flatnonzero(run_ends(histories.subject))
     counts = last[np.searchsorted(last, current)] - current + 1
-    subject = np.repeat(np.arange(len(current)), counts)
-    stays = np.arange(len(subject)) + np.repeat(current - (np.cumsum(counts) - counts), counts)
+    subject, stays = ranges(current, counts)
     limit = landmark + window + window_tolerance(landmark, window)
     begun = histories.start[stays] <= limit
     subject, stays = subject[begun], stays[begun]

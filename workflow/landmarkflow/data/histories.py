@@ -90,6 +90,17 @@ def run_ends(*keys: np.ndarray) -> np.ndarray:
     return np.roll(run_starts(*keys), -1)
 
 
+def last_marked(marked: np.ndarray) -> np.ndarray:
+    """For each row, the last marked one at or before it."""
+    return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), 0))
+
+
+def ranges(first: np.ndarray | int, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ranges of `counts` numbers from each `first`, end to end: each number's range, and the number."""
+    which = np.repeat(np.arange(len(counts)), counts)
+    return which, np.arange(len(which)) + (first - (np.cumsum(counts) - counts))[which]
+
+
 def after_gap(subject: np.ndarray, destination: np.ndarray) -> np.ndarray:
     """Marks the stays that begin with a return to observation."""
     return ~run_starts(subject) & (np.roll(destination, 1) == CENSORED)
@@ -97,7 +108,7 @@ def after_gap(subject: np.ndarray, destination: np.ndarray) -> np.ndarray:
 
 def entering_stay(subject: np.ndarray, source: np.ndarray) -> np.ndarray:
     """For each stay, the one with which its state was entered: itself, unless only a gap came between."""
-    return np.maximum.accumulate(np.where(run_starts(subject, source), np.arange(len(subject)), 0))
+    return last_marked(run_starts(subject, source))
 
 
 def edge_table(graph: StateGraph) -> np.ndarray:

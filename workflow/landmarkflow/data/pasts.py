@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from landmarkflow.data.histories import ranges
 from landmarkflow.storable import storable
 from landmarkflow.study.limits import SMALLEST_GROUP
 
@@ -41,8 +42,7 @@ class Past:
 
     def flat(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each measurement's person, time and value."""
-        person = np.repeat(np.arange(len(self.count)), self.count)
-        rows = np.arange(len(person)) + (self.first - (np.cumsum(self.count) - self.count))[person]
+        person, rows = ranges(self.first, self.count)
         return person, self.times[rows], self.values[rows]
 
     def with_values(self, values: np.ndarray) -> Self:

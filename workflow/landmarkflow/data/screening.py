@@ -32,10 +32,13 @@ def screen(
     suspects = sorted(set(chosen.variables) - {*HISTORY_VARIABLES, *map(fold, known_in_advance)})
     sample = chosen.candidates[:: len(chosen.candidates) // SAMPLE + 1]
     refuse_foresight(
-        dataset.graph, dataset.histories, sample, people_at(dataset, landmark, sample, suspects).only(suspects)
+        dataset.graph,
+        dataset.histories,
+        sample,
+        people_at(dataset, landmark, sample, suspects, every=False).only(suspects),
     )
 
-    people = people_at(dataset, landmark, chosen.stays, chosen.variables)
+    people = people_at(dataset, landmark, chosen.stays, chosen.variables, every=bool(baselines))
     for name, level in baselines.items():
         _check_baseline(name, level, dataset, people, formulas)
     factors = [factor for formula in formulas for factor in parse_formula(formula).factors.values()]

@@ -33,14 +33,22 @@ def landmark_tolerance(dataset: Dataset, landmark: float) -> float:
     return NOISE * max(abs(landmark), np.abs(dataset.histories.entry).min(), 1e-3)
 
 
-def people_at(dataset: Dataset, landmark: float, stays: np.ndarray, variables: Sequence[str] = ()) -> People:
-    """What was known at the landmark about the subjects of these stays. `variables` get their measurements too."""
+def people_at(
+    dataset: Dataset, landmark: float, stays: np.ndarray, variables: Sequence[str] = (), every: bool = True
+) -> People:
+    """What was known at the landmark about the subjects of these stays. `variables` get their measurements too.
+
+    Without `every`, other covariates are left out, unless a message will need to list them.
+    """
+    wanted = set(map(column_behind, variables))
+    every = every or not wanted <= {*dataset.covariates, *HISTORY_VARIABLES}
     histories, tolerance = dataset.histories, landmark_tolerance(dataset, landmark)
     stays = entering_stay(histories.subject, histories.source)[stays]
     subject, first = histories.subject[stays], run_starts(histories.subject)[stays]
     columns = {
         name: measured.known_at(landmark, tolerance, len(dataset.ids)).take(subject)
         for name, measured in dataset.covariates.items()
+        if every or name in wanted
     }
     entered = np.where(first, dataset.since[subject], histories.start[stays])
     columns["sojourn"] = Column(np.maximum(landmark - entered, 0))
@@ -82,7 +90,7 @@ def select(
     judged = sorted({name for text in populations if text for name in parse_condition(text).variables})
     problems = Problems()
     wanted = [*variables, *judged]
-    people = people_at(dataset, landmark, stays, wanted)
+    people = people_at(dataset, landmark, stays, wanted, every=False)
     for name in wanted:
         with problems.collect():
             people[name]

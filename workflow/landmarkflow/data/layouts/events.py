@@ -3,8 +3,8 @@
 import numpy as np
 
 from landmarkflow.data.codes import match_states
-from landmarkflow.data.histories import Sightings, run_ends, run_starts
-from landmarkflow.data.layouts.rows import Rows, carried_forward
+from landmarkflow.data.histories import Sightings, last_marked, run_ends, run_starts
+from landmarkflow.data.layouts.rows import Rows
 from landmarkflow.study.sources import Events
 
 
@@ -19,7 +19,7 @@ def read_events(rows: Rows, source: Events) -> Sightings:
     given = written >= 0
     rows.audit.fault("censoring before any state", subject[first & ~given], "Start with a row for their first state.")
     rows.audit.raise_any()
-    state = carried_forward(written, given)
+    state = written[last_marked(given)]
     if source.censored is None:
         rows.refuse_zero_for_censoring(source.state, order, np.where(first, state, np.roll(state, 1)), state)
     repeats = given & ~run_starts(subject, state) & np.isin(state, rows.graph.transient)

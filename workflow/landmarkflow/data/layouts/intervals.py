@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from landmarkflow.data.codes import read_status
-from landmarkflow.data.histories import Sightings, run_ends, run_starts
-from landmarkflow.data.layouts.rows import Rows, carried_forward
+from landmarkflow.data.histories import Sightings, last_marked, run_ends, run_starts
+from landmarkflow.data.layouts.rows import Rows
 from landmarkflow.study.sources import Intervals, Msdata
 
 _SLIGHT_GAP = 0.02  # of the usual length of a row
@@ -39,7 +39,7 @@ def _origins(rows: Rows, initial: str, order: np.ndarray, to: np.ndarray) -> np.
     """Each row starts in the state that the subject's earlier rows led to."""
     first = run_starts(rows.subject[order])
     arrived = np.where(first, rows.graph.states.index(initial), np.roll(to[order], 1))
-    return carried_forward(arrived, arrived >= 0)[np.argsort(order)]
+    return arrived[last_marked(arrived >= 0)][np.argsort(order)]
 
 
 def read_msdata(rows: Rows, source: Msdata) -> Sightings:

@@ -47,8 +47,3 @@ class Rows:
     def note_self_moves(self, states: np.ndarray) -> None:
         moves = first_few(f"{self.graph.states[state]}->{self.graph.states[state]}" for state in np.unique(states))
         self.audit.note(len(states), f"Moves from a state to itself ({moves}), read as staying there")
-
-
-def carried_forward(states: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Each row's state if it is given, or else the last one that was."""
-    return states[np.maximum.accumulate(np.where(given, np.arange(len(states)), 0))]

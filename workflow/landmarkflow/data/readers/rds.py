@@ -78,7 +78,7 @@ def _labels(column: Any, convert: Callable[[Any], Any]) -> dict[Any, str]:
 
 def _plain(name: str, values: np.ndarray) -> Cells:
     if values.dtype.kind in "if":
-        return Cells(name, pd.Series(np.ma.filled(values.astype(float), np.nan)))
+        return Cells(name, pd.Series(_floats(values)))
     return typed(name, pd.Series(values.tolist(), dtype="str" if values.dtype == object else object))
 
 

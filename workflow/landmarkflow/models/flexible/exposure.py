@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmarkflow.data.histories import CENSORED, Histories, entering_stay, run_ends, run_starts
+from landmarkflow.data.histories import CENSORED, Histories, entering_stay, ranges, run_ends, run_starts
 from landmarkflow.data.sample import AtLandmark, Sample
 from landmarkflow.models.dropout import stabilised_weights
 from landmarkflow.models.flexible.predictors import Predictors
@@ -101,8 +101,8 @@ class FollowUp:
         begun, ended, vague = self._spans(stay)
         recorded = timing.settled(histories.stop[stay])
         inside = (recorded > opens + tolerance) & (timing.settled(histories.start[stay]) <= closes + tolerance)
-        row, stay, opens, closes, begun, ended, vague, recorded = (
-            a[inside] for a in (row, stay, opens, closes, begun, ended, vague, recorded)
+        row, stay, opens, closes, begun, ended, vague = (
+            a[inside] for a in (row, stay, opens, closes, begun, ended, vague)
         )
         destination = np.where(histories.stop[stay] <= closes + tolerance, histories.destination[stay], CENSORED)
         start, stop = np.clip(begun, opens, closes), np.clip(ended, opens, closes)
@@ -143,8 +143,8 @@ class FollowUp:
         histories = self.sample.dataset.histories
         stays = np.flatnonzero((histories.source == state) & (self.sample.counts > 0)[histories.subject])
         low, high = (np.searchsorted(histories.subject[stays], self.subject, side) for side in ("left", "right"))
-        row = np.repeat(np.arange(len(low)), high - low)
-        return row, stays[np.arange(len(row)) + (high - np.cumsum(high - low))[row]]
+        row, place = ranges(low, high - low)
+        return row, stays[place]
 
     def _spans(self, stay: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """When stays began and ended, and whether that end is the only move within a grouped piece.

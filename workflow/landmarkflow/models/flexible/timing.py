@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from landmarkflow.data.histories import ranges
 from landmarkflow.data.times import NOISE, merge_close
 from landmarkflow.storable import storable
 
@@ -109,8 +110,6 @@ def cut_up(start: np.ndarray, stop: np.ndarray, inner: np.ndarray, tolerance: fl
     """Spans cut at the `inner` bounds: each part's span, its bin, its start and its stop."""
     last = np.searchsorted(inner, stop - tolerance)
     first = np.minimum(np.searchsorted(inner, start + tolerance, "right"), last)
-    counts = last - first + 1
-    span = np.repeat(np.arange(len(start)), counts)
-    place = np.arange(len(span)) + (first - (np.cumsum(counts) - counts))[span]
+    span, place = ranges(first, last - first + 1)
     bounds = np.concatenate([[-np.inf], inner, [np.inf]])
     return span, place, np.maximum(start[span], bounds[place]), np.minimum(stop[span], bounds[place + 1])
