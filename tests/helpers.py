@@ -44,6 +44,11 @@ EDGES = {
     "Ill->Dead": {"rate": 0.25, "effects": {"x": 0.3, "z": 0.4}},
 }
 WEIBULL_EDGES = {name: law | {"shape": 0.5 if name.startswith("Ill") else 1} for name, law in EDGES.items()}
+CLASSIC = {
+    "direct": {"method": "multinomial"},
+    "transition": {"method": "cox"},
+    "blend": {"method": "blend", "of": ["direct", "transition"]},
+}
 KEYS = ["model", "evaluation", "target", "landmark", "origin", "id", "horizon", "outcome"]
 
 

@@ -158,7 +158,7 @@ def test_last_known_alive_ends_follow_up_sooner():
     assert [stay[2] for stay in stays(visits(frame, end="alive"))] == [1.5, 3]
 
 
-def test_shortest_route_fills_in_states_or_refuses_to_choose():
+def test_a_shortest_route_fills_in_the_states_between_visits():
     line = StateGraph.declare({"A": ["B"], "B": ["C"], "C": ["D"], "D": []})
     frame = events(a="A 0, D 1")
     assert [stay[3:] for stay in stays(visits(frame, line, between_visits="shortest_route"))] == [
@@ -169,8 +169,8 @@ def test_shortest_route_fills_in_states_or_refuses_to_choose():
     with pytest.raises(UserError, match="undeclared transition A->D"):
         visits(frame, line)
     diamond = StateGraph.declare({"A": ["B", "C"], "B": ["D"], "C": ["D"], "D": []})
-    with pytest.raises(UserError, match="several shortest routes"):
-        visits(frame, diamond, between_visits="shortest_route")
+    filled = stays(visits(frame, diamond, between_visits="shortest_route"))
+    assert [stay[4:] for stay in filled] == [("A", "B"), ("B", "D")]
 
 
 def test_ambiguous_paths_are_counted_per_target():

@@ -44,9 +44,8 @@ def test_stacked_landmarks_count_each_subject_once():
     np.testing.assert_allclose(total, sample.counts)
 
 
-def test_stays_and_pairs_of_visits():
+def test_stays_from_time_0():
     frame = events(a="Well 0, Well 1, Ill 2", b="Well 0, Dead 1", c="Well 0, Ill 3, Ill 4")
     visits = Data.model_validate({"histories": {"path": "v", "layout": "visits", "end": 5}})
     sample = Sample(ingest(visits, GRAPH, "years", {"v": frame}), np.array([2, 0, 1]), {})
     np.testing.assert_equal(sample.stays(), [[0, 1, 3, 4], [2, 2, 1, 1]])
-    np.testing.assert_equal(sample.visit_pairs(), [[0, 1, 5, 6], [2, 2, 1, 1]])

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from landmarkflow.evaluation.risk_intervals import Spread, wilson
+from landmarkflow.evaluation.risk_intervals import Spread
+from landmarkflow.models.normal import wilson
 
 
 def spread(estimate, centre, draws, informants=1000):

@@ -50,7 +50,7 @@ def flexible(predictors, **switches):
 
 
 def learned(training, predictors, **switches):
-    terms = flexible(predictors, **switches).describe(training)["flexible_terms"]
+    terms = flexible(predictors, **switches).describe(training, None, None)["flexible_terms"]
     sure = terms[terms["probability"] > 0.9]
     return set(zip(sure["term"], sure["part"], strict=True))
 
@@ -89,12 +89,12 @@ def test_it_finds_a_curve_a_change_with_time_and_an_interaction_unless_they_are_
         ("b", "change with time"),
         ("a:c", "interaction"),
     }
-    curves = flexible("a + b + c + d").describe(training)["flexible_curves"]
+    curves = flexible("a + b + c + d").describe(training, None, None)["flexible_curves"]
     curve = curves.query("term == 'a' and view == 'curve' and abs(value) < 2")
     assert (np.log(curve["ratio"]) - curve["value"].abs()).std() < 0.1  # the kink is rounded off
     change = curves.query("term == 'b' and view == 'time'")["ratio"]
     assert change.iloc[0] > 1.6 > 1.15 > change.iloc[-3]
-    terms = flexible("a + b + c + d", **ALL_OFF).describe(training)["flexible_terms"]
+    terms = flexible("a + b + c + d", **ALL_OFF).describe(training, None, None)["flexible_terms"]
     assert terms.groupby("status")["part"].agg(set).to_dict() == {
         "kept": {"line"},
         "switched off": {"curve", "change with time", "interaction", "sojourn", "slope", "last value"},
@@ -197,7 +197,7 @@ def test_the_intervals_of_a_line_are_walds_and_the_prior_adds_to_the_draws(monke
     events = fit_model(flexible(""), training).at(0).hazards.edges[0].events
 
     def error():
-        curve = flexible("a").describe(training)["flexible_curves"]
+        curve = flexible("a").describe(training, None, None)["flexible_curves"]
         return (
             np.log(curve["upper"] / curve["lower"]).iloc[-1]
             / 3.92
@@ -247,7 +247,7 @@ def test_wild_values_and_rare_levels_mislead_it_little():
     risks = predict(fit_model(flexible("a + site"), training).at(0), training.sample.cohorts[0])[0, 1]
     assert np.abs(risks - truth)[:-3].mean() < 0.03  # 0.09 without the predictor
     assert np.abs(risks - truth)[:40].max() < 0.15
-    assert set(flexible("a + site").describe(training)["flexible_curves"]["level"]) == {"", "x", "y"}
+    assert set(flexible("a + site").describe(training, None, None)["flexible_curves"]["level"]) == {"", "x", "y"}
 
 
 def test_a_huge_study_is_thinned_without_bias(monkeypatch):

@@ -3,8 +3,7 @@
 import pandas as pd
 import pytest
 
-from landmarkflow.study.methods import DEFAULT_MODELS_FOR_VISITS
-from tests.helpers import events, probabilities, run
+from tests.helpers import CLASSIC, events, probabilities, run
 
 STATES = {"A": ["B", "C"], "B": ["A", "C"], "C": ["A", "B"]}
 STUDY = {
@@ -33,7 +32,7 @@ def cohort(**counts):
     ],
 )
 def test_first_exit_is_not_occupation(tmp_path, counts, first_exit, occupation, kinds):
-    results = run(tmp_path, {"events.csv": cohort(**counts)}, **STUDY, models=DEFAULT_MODELS_FOR_VISITS)
+    results = run(tmp_path, {"events.csv": cohort(**counts)}, **STUDY, models=CLASSIC)
     for target, outcome, expected in (
         ("first_exit", "B", first_exit),
         ("occupation", "B", occupation),

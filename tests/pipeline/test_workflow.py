@@ -58,8 +58,10 @@ def test_every_rule_names_what_its_stage_reads_and_writes(tmp_path):
     extras = {"updating": {"subjects": [1]}, "report": {"figures": "svg"}, "bootstrap": {"replicates": 1}}
     study = Session.open(write_study(tmp_path, frames, models=models, validation=validation, **extras), None)
     simulation = Session.open(ROOT / "config" / "simulations" / "coverage.yaml", tmp_path, simulation=True)
+    at_visits = {"histories": {"path": "events.csv", "layout": "visits", "end": 8}}
+    visits = Session.open(write_study(tmp_path / "visits", frames, data=at_visits), None)
     planned = {}
-    for job in (*study.plan.jobs.values(), *simulation.plan.jobs.values()):
+    for job in (job for session in (study, visits, simulation) for job in session.plan.jobs.values()):
         reads, writes = planned.setdefault(job.key.rule, (set(), set()))
         reads.update(name for name, value in job.arguments.items() if outputs_in(value))
         writes.update(

@@ -22,6 +22,7 @@ rule score:
         pairs=reads("pairs"),
     output:
         evidence=cached("score/{key}/evidence.npz"),
+        answering=cached("score/{key}/answering.npz"),
         tables=cached("score/{key}/tables.npz"),
     log:
         session.log,
@@ -57,6 +58,7 @@ rule verdicts:
     """Test each pair of models over all landmarks, and recommend one."""
     input:
         evidence=reads("evidence"),
+        answering=reads("answering"),
     output:
         tables=cached("verdicts/{key}/tables.npz"),
     log:

@@ -43,7 +43,9 @@ rule fit_reference:
     input:
         dataset=reads("dataset"),
         cohorts=reads("cohorts"),
+        censorings=reads("censorings"),
         folds=reads("folds"),
+        fold_censorings=reads("fold_censorings"),
     output:
         fit=cached("fit_reference/{key}/fit.npz"),
         by_fold=cached("fit_reference/{key}/by_fold.npz"),

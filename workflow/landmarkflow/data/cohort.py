@@ -12,15 +12,18 @@ from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import Design, learn_design
 from landmarkflow.data.expressions import satisfies
 from landmarkflow.data.histories import CENSORED, after_gap, edge_table, ranges, run_ends, run_starts
-from landmarkflow.data.selection import people_at
+from landmarkflow.data.selection import landmark_tolerance, people_at
 from landmarkflow.data.times import window_tolerance
+from landmarkflow.data.visit_window import VisitWindow
 from landmarkflow.storable import storable
 from landmarkflow.study.estimand import Population
-from landmarkflow.study.formula import column_behind, parse_formula
+from landmarkflow.study.formula import SINCE_VISIT, column_behind, parse_formula
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.names import fold
-from landmarkflow.study.targets import Process
+from landmarkflow.study.targets import Process, derive
+from landmarkflow.study.targets.occupation import OCCUPATION
+from landmarkflow.study.targets.unseen import shown_by
 
 T = TypeVar("T")
 
@@ -103,6 +106,7 @@ class Cohort:
     clock: np.ndarray
     updates: dict[str, Updates] = field(default_factory=dict)  # of the variables of `censoring_formula`
     censoring_formula: str = ""  # if it has any updates
+    visits: VisitWindow | None = None  # if a change can go unseen; the paths then date it at the visit that saw it
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -111,6 +115,11 @@ class Cohort:
     def paths(self) -> Paths:
         """Up to each subject's first gap. Outcomes stop there, since only survivors are seen to come back."""
         return self.observed.before(after_gap(self.observed.subject, self.observed.destination))
+
+    @property
+    def stale(self) -> tuple[str, ...]:
+        """The variable that says how old the origin is, if anyone's is older than the landmark."""
+        return (SINCE_VISIT,) if self.visits and self.people[SINCE_VISIT].values.any() else ()
 
     @property
     def tolerance(self) -> float:
@@ -170,7 +179,7 @@ class Cohort:
         """The paths of the origin's subjects through the derived graph, cut where it absorbs them."""
         whole = self.observed if past_gaps else self.paths
 
-        def derive() -> Paths:
+        def cut() -> Paths:
             members = self.members[process.origin]
             paths = whole.take(slice(*np.searchsorted(whole.subject, [members.start, members.stop])))
             if process.graph != self.graph:  # a move within a gap leaves the derived state unknown
@@ -181,11 +190,28 @@ class Cohort:
             absorbed = np.roll(np.isin(destination, process.graph.absorbing), 1) & ~run_starts(paths.subject)
             return replace(paths, destination=destination).before(absorbed)
 
-        return self.remember(("follow", process, whole is self.paths), derive)
+        return self.remember(("follow", process, whole is self.paths), cut)
 
     def state_at(self, process: Process, horizon: float) -> np.ndarray:
-        """The derived state of each of the origin's subjects, or UNKNOWN if follow-up ended sooner."""
+        """The derived state of each of the origin's subjects, or UNKNOWN if follow-up ended sooner.
 
+        With visits it is that at the nearest one. The weights say whether that is near enough.
+        """
+        if not self.visits:
+            return self.dated_state_at(process, horizon)
+        state = self.dated_state_at(derive(self.graph, OCCUPATION, process.origin), horizon)
+        if horizon:
+            seen = self.visits.state[self.nearest_visit(horizon)[self.members[process.origin]]]
+            state = np.where(np.isin(state, [UNKNOWN, *self.visits.exact]), state, seen)
+        shown = shown_by(self.graph, process) or {}
+        return np.array([*(shown.get(s, UNKNOWN) for s in range(len(self.graph.states))), UNKNOWN], np.int8)[state]
+
+    def nearest_visit(self, horizon: float) -> np.ndarray:
+        visits = self.visits
+        assert visits
+        return self.remember(("nearest", horizon), lambda: visits.nearest(horizon))
+
+    def dated_state_at(self, process: Process, horizon: float) -> np.ndarray:
         def look() -> np.ndarray:
             paths, tick = self.follow(process), self.last_tick(horizon)
             stay = paths.firsts + paths.total((paths.start <= tick).astype(np.int32)) - 1
@@ -195,6 +221,12 @@ class Cohort:
             return np.where(lost, UNKNOWN, state).astype(np.int8)
 
         return self.remember(("state", process, horizon), look)
+
+
+def labels_at(cohort: Cohort, process: Process, horizons: Sequence[float]) -> np.ndarray:
+    """(horizon, subject of the origin): an outcome, or UNKNOWN."""
+    outcome_of = np.array([*process.outcome_of, UNKNOWN], np.int8)
+    return outcome_of[np.array([cohort.state_at(process, horizon) for horizon in horizons])]
 
 
 def build_cohort(
@@ -230,6 +262,10 @@ def build_cohort(
     destination = np.where(within, histories.destination[stays], CENSORED)
     declared = {fold(name): level for name, level in (baselines or {}).items()}
     people = replace(people_at(dataset, landmark, current, variables), baselines=declared)
+    visits = None
+    if dataset.visits and dataset.visits.can_miss(dataset.graph):
+        tolerance = landmark_tolerance(dataset, landmark)
+        visits = VisitWindow.of(dataset.visits, histories.subject[current], landmark, window, tolerance)
     return Cohort(
         dataset.graph,
         landmark,
@@ -240,6 +276,7 @@ def build_cohort(
         histories.source[current],
         Paths(subject, start, stop, histories.source[stays].astype(np.int8), destination.astype(np.int8)),
         np.concatenate([[0.0], np.repeat(times, instants)]),
+        visits=visits,
     )
 
 

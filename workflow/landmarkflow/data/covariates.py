@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from landmarkflow.data.histories import run_ends, run_starts
+from landmarkflow.data.histories import last_by, run_ends, run_starts
 from landmarkflow.data.pasts import Past
 from landmarkflow.data.table import Table
 from landmarkflow.errors import UserError, first_few, suggestion
@@ -102,6 +102,17 @@ class Measurements:
         values = np.full(subjects, np.nan)
         values[self.subject[rows]] = self.column.values[rows]
         return Column(values, self.column.levels)
+
+    def along(self, who: np.ndarray, when: np.ndarray, tolerance: float) -> tuple[Column, Past]:
+        """`known_at` and `past` for subjects at times of their own."""
+        if self.subject is None or self.time is None:
+            column = self.column.take(who)
+            known = np.flatnonzero(~np.isnan(column.values))
+            return column, Past.of(when, known, when[known], column.values[known], len(who))
+        first, last = np.searchsorted(self.subject, who), last_by(self.subject, self.time, who, when + tolerance)
+        fresh = (last >= first) & (True if self.expires is None else self.expires[last] >= when - tolerance)
+        past = Past(when, np.nan_to_num(self.time, neginf=0), self.column.values, first, last + 1 - first)
+        return Column(np.where(fresh, self.column.values[last], np.nan), self.column.levels), past
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from landmarkflow.data.layouts.visits import count_ambiguous
 from landmarkflow.data.subjects import holder, number_subjects, row_per_subject
 from landmarkflow.data.table import Table
 from landmarkflow.data.times import NOISE, merge_close
-from landmarkflow.errors import Problems
+from landmarkflow.errors import Problems, UserError
 from landmarkflow.storable import storable
+from landmarkflow.study.formula import SINCE_VISIT
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.sources import Data, Endpoints, Wide
 from landmarkflow.study.targets import Target
@@ -46,7 +47,7 @@ class Dataset:
             if self.visits:
                 count = count_ambiguous(self.visits, self.graph, target)
                 note = f"Histories whose path between visits is ambiguous for {target.name}"
-                notes[f"{note}: {count:,} of {len(self.ids):,}."] = count > 0
+                notes[f"{note}: {count:,} of {len(self.ids):,}."] = False
         return notes
 
     def transition_counts(self) -> np.ndarray:
@@ -82,6 +83,8 @@ def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, p
     repeats = isinstance(source, Wide) and len(table) > len(ids)
     own_rows = CovariateRows(table, subject, seen.row_time, seen.row_order, source.max_age, keys, repeats=repeats)
     covariates, unusable = gather([own_rows, *sources], ids)
+    if seen.visits and SINCE_VISIT in {*covariates, *unusable}:
+        raise UserError(f"With `layout: visits`, '{SINCE_VISIT}' is computed from the history. Rename that column.")
     hashes = pd.util.hash_array(ids.astype(object), categorize=False)
     return Dataset(
         graph, ids, histories, since, covariates, unusable, audit.notes, hashes, np.arange(len(ids)), seen.visits

@@ -70,6 +70,12 @@ class Design:
         rows += [np.isnan(people[name].values) for name in self.indicators]
         return np.array(rows, float).reshape(len(rows), len(people))
 
+    def relearned(self, people: People, counts: np.ndarray, weights: np.ndarray) -> "Design":
+        """With a sample's own knots, courses and imputation. `weights` are its `counts` within a population."""
+        if not (self.knots or self.indicators or self.courses):
+            return self
+        return self.with_courses_from(people, weights).with_knots_from(people, counts).imputing_from(people, weights)
+
     def with_knots_from(self, people: People, counts: np.ndarray) -> "Design":
         """Evenly spaced, should ties among these people give another number of knots than the design has."""
         factors, knots = parse_formula(self.formula).factors, {}

@@ -39,6 +39,11 @@ class Visits:
     subject: np.ndarray
     time: np.ndarray
     state: np.ndarray
+    exact: tuple[int, ...]  # the absorbing states whose times are known
+
+    def can_miss(self, graph: StateGraph) -> bool:
+        """Whether any change can go unseen."""
+        return any(destination not in self.exact for _, destination in graph.edges)
 
     @property
     def changes(self) -> np.ndarray:
@@ -93,6 +98,13 @@ def run_ends(*keys: np.ndarray) -> np.ndarray:
 def last_marked(marked: np.ndarray) -> np.ndarray:
     """For each row, the last marked one at or before it."""
     return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), 0))
+
+
+def last_by(subject: np.ndarray, time: np.ndarray, who: np.ndarray, when: np.ndarray | float) -> np.ndarray:
+    """Among rows in order of subject and time, the last of `who` at or before `when`; or else an earlier subject's."""
+    rows, wanted = subject.astype(complex), who.astype(complex)  # complex numbers sort by one part and then the other
+    rows.imag, wanted.imag = time, when
+    return np.searchsorted(rows, wanted, "right") - 1
 
 
 def ranges(first: np.ndarray | int, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,14 +19,16 @@ _LEAST_VARIANCE = 1e-8  # of the measurements' own
 class Past:
     """Person i's measurements are the `count[i]` from `first[i]` on, in order of time."""
 
-    now: float
+    now: float | np.ndarray  # or by person
     times: np.ndarray
     values: np.ndarray
     first: np.ndarray
     count: np.ndarray
 
     @classmethod
-    def of(cls, now: float, person: np.ndarray, times: np.ndarray, values: np.ndarray, people: int) -> Self:
+    def of(
+        cls, now: float | np.ndarray, person: np.ndarray, times: np.ndarray, values: np.ndarray, people: int
+    ) -> Self:
         """From measurements in order of person and time."""
         count = np.bincount(person, minlength=people)
         return cls(now, times, values, np.cumsum(count) - count, count)
@@ -38,7 +40,8 @@ class Past:
         return cls.of(now, known, np.full(len(known), now), values[known], len(values))
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, first=self.first[rows], count=self.count[rows])
+        now = self.now[rows] if isinstance(self.now, np.ndarray) else self.now
+        return replace(self, now=now, first=self.first[rows], count=self.count[rows])
 
     def flat(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each measurement's person, time and value."""

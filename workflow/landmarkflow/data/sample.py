@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import Design
-from landmarkflow.data.histories import run_ends
+from landmarkflow.data.visit_pairs import VisitPairs, pair_visits
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,8 @@ class AtLandmark:
     def design(self, formula: str) -> tuple[Design, np.ndarray]:
         """A design and its matrix for every member. Its knots, courses and imputation come from the sample alone."""
         design, x = self.cohort.design(formula)
-        if not (design.knots or design.indicators or design.courses):
-            return design, x
-        people = self.cohort.people
-        design = design.with_courses_from(people, self.weights)
-        design = design.with_knots_from(people, self.counts).imputing_from(people, self.weights)
-        return design, design.matrix(people)
+        learned = design.relearned(self.cohort.people, self.counts, self.weights)
+        return learned, x if learned is design else learned.matrix(self.cohort.people)
 
 
 @dataclass(frozen=True)
@@ -78,8 +74,11 @@ class Sample:
         counts = self.counts[self.dataset.histories.subject]
         return np.flatnonzero(counts), counts[counts > 0]
 
-    def visit_pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sample's visits that have a next one, as rows of the dataset's visits, and how often each counts."""
-        subject = self.dataset.visits.subject if self.dataset.visits else np.empty(0, int)
-        counts = self.counts[subject] * ~run_ends(subject)
-        return np.flatnonzero(counts), counts[counts > 0]
+    def visit_pairs(
+        self, formulas: tuple[str, ...], population: str = "", cuts: tuple[float, ...] = ()
+    ) -> tuple[VisitPairs, np.ndarray]:
+        """The study's pairs of visits from time 0, and how often each counts."""
+        cohorts = list(self.cohorts.values())
+        build = partial(pair_visits, self.dataset, cohorts, formulas, population, cuts)
+        pairs = cohorts[0].remember(("visit pairs", formulas, population, cuts, *self.cohorts), build)
+        return pairs, self.counts[pairs.subject]

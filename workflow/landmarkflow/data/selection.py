@@ -9,12 +9,12 @@ from landmarkflow.data.covariates import Column, People
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import learn_design
 from landmarkflow.data.expressions import satisfies
-from landmarkflow.data.histories import entering_stay, run_starts
+from landmarkflow.data.histories import entering_stay, last_by, run_starts
 from landmarkflow.data.summaries import learn_courses, with_summaries
 from landmarkflow.data.times import NOISE
 from landmarkflow.errors import Problems, UserError, first_few
 from landmarkflow.storable import storable
-from landmarkflow.study.formula import HISTORY_VARIABLES, column_behind, parse_condition, parse_formula
+from landmarkflow.study.formula import HISTORY_VARIABLES, SINCE_VISIT, column_behind, parse_condition, parse_formula
 
 TOO_OLD = "older than max_age"
 
@@ -33,6 +33,23 @@ def landmark_tolerance(dataset: Dataset, landmark: float) -> float:
     return NOISE * max(abs(landmark), np.abs(dataset.histories.entry).min(), 1e-3)
 
 
+def history_columns(dataset: Dataset, stays: np.ndarray, now: float | np.ndarray) -> dict[str, Column]:
+    histories = dataset.histories
+    stays = entering_stay(histories.subject, histories.source)[stays]
+    first = run_starts(histories.subject)[stays]
+    entered = np.where(first, dataset.since[histories.subject[stays]], histories.start[stays])
+    previous = np.where(first, 0, histories.source[stays - 1] + 1)
+    return {
+        "sojourn": Column(np.maximum(now - entered, 0)),
+        "previous_state": Column(previous.astype(float), ("none", *dataset.graph.states)),
+    }
+
+
+def seen_now(people: People) -> People:
+    """Unless told otherwise, a state is known as of the landmark."""
+    return replace(people, columns={SINCE_VISIT: Column(np.zeros(len(people)))} | people.columns)
+
+
 def people_at(
     dataset: Dataset, landmark: float, stays: np.ndarray, variables: Sequence[str] = (), every: bool = True
 ) -> People:
@@ -42,18 +59,16 @@ def people_at(
     """
     wanted = set(map(column_behind, variables))
     every = every or not wanted <= {*dataset.covariates, *HISTORY_VARIABLES}
-    histories, tolerance = dataset.histories, landmark_tolerance(dataset, landmark)
-    stays = entering_stay(histories.subject, histories.source)[stays]
-    subject, first = histories.subject[stays], run_starts(histories.subject)[stays]
+    tolerance, subject = landmark_tolerance(dataset, landmark), dataset.histories.subject[stays]
     columns = {
         name: measured.known_at(landmark, tolerance, len(dataset.ids)).take(subject)
         for name, measured in dataset.covariates.items()
         if every or name in wanted
     }
-    entered = np.where(first, dataset.since[subject], histories.start[stays])
-    columns["sojourn"] = Column(np.maximum(landmark - entered, 0))
-    previous = np.where(first, 0, histories.source[stays - 1] + 1)
-    columns["previous_state"] = Column(previous.astype(float), ("none", *dataset.graph.states))
+    columns |= history_columns(dataset, stays, landmark)
+    if visits := dataset.visits:
+        elapsed = landmark - visits.time[last_by(visits.subject, visits.time, subject, landmark + tolerance)]
+        columns[SINCE_VISIT] = Column(np.where(elapsed > tolerance, elapsed, 0))
     people = People(dataset.ids[subject], columns, dataset.unusable)
     for variable in variables:
         name = column_behind(variable)

@@ -17,7 +17,7 @@ def measurements(people: People, expression: Expression, look_back: float = np.i
     (variable,) = expression.variables
     past = people.pasts[variable]
     person, times, values = past.flat()
-    recent = past.now - times <= look_back * (1 + NOISE)
+    recent = np.broadcast_to(past.now, len(people))[person] - times <= look_back * (1 + NOISE)
     column = Column(np.where(recent, values, np.nan), people.columns.get(variable, Column(values)).levels)
     return past.with_values(numbers(expression.tree, People(people.ids[person], {variable: column}, lenient=lenient)))
 

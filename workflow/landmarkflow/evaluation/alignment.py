@@ -6,7 +6,7 @@ from itertools import combinations
 import pandas as pd
 
 from landmarkflow.errors import first_few
-from landmarkflow.study.estimand import Estimand, history_of
+from landmarkflow.study.estimand import DATED, Estimand, history_of
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import Target
 
@@ -66,6 +66,8 @@ def align(estimands: Mapping[str, Estimand], target: Target, landmark: float) ->
             else:
                 if dimension == "information" and _differ_by_learning(estimands[a], estimands[b]):
                     fix = KNOWS_MORE
+                if dimension == "event" and text_a.removesuffix(DATED) == text_b.removesuffix(DATED):
+                    fix = "The state last seen lags the true state. Use `method: panel` for the transitions."
                 detail = f"Model {a} {text_a}, but {b} {text_b}. {fix}"
             rows.append((a, b, target.name, landmark, dimension, status, detail))
     return pd.DataFrame(rows, columns=COLUMNS)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.design import natural_spline
-from landmarkflow.evaluation.inference import Z95, informative
+from landmarkflow.evaluation.inference import informative
 from landmarkflow.evaluation.outcomes import Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, ByOrigin, Predictions
-from landmarkflow.evaluation.risk_intervals import wilson
 from landmarkflow.evaluation.scores import ALL
 from landmarkflow.models.base import Row
+from landmarkflow.models.normal import Z95, wilson
 from landmarkflow.models.ridge import Penalty, maximise
 from landmarkflow.models.scaling import standardise
 from landmarkflow.study.graph import StateGraph

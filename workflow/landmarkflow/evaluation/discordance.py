@@ -35,7 +35,7 @@ def discordance(cohort: Cohort, censoring: CensoringModel, horizons: Horizons) -
     """Both events are known once the state at the horizon is, so its weights serve for all four kinds."""
     graph, rows = cohort.graph, []
     follow_up = assess_follow_up(cohort, OCCUPATION, horizons)
-    for origin in cohort.sizeable:
+    for origin in () if cohort.visits else cohort.sizeable:  # visits do not show a first exit
         occupation, first_exit = derive(graph, OCCUPATION, origin), derive(graph, FIRST_EXIT, origin)
         weights = censoring.weights(cohort, occupation, horizons) * follow_up.covers(origin, horizons)[:, None]
         for edge in graph.edges_from(origin):

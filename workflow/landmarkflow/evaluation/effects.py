@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.cohort import Cohort
-from landmarkflow.evaluation.inference import Z95
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.models.base import Fit, Fitted, fit_model
+from landmarkflow.models.normal import Z95
 from landmarkflow.models.ridge import UNSHRUNK
 from landmarkflow.models.training import Training
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -44,16 +44,16 @@ def _rare_terms(fit: Fit, cohort: Cohort) -> set[str]:
     return rare
 
 
+def fit_unshrunk(method: FittedMethod, fitted: Fitted, training: Training) -> Fitted:
+    if hasattr(method, "penalty"):
+        return fit_model(method.model_copy(update={"penalty": UNSHRUNK}), training)
+    return fitted
+
+
 def slope_tables(
-    method: FittedMethod,
-    fitted: Fitted,
-    training: Training,
-    follow_ups: Mapping[float, FollowUp],
+    fitted: Fitted, unshrunk: Fitted, training: Training, follow_ups: Mapping[float, FollowUp]
 ) -> dict[str, pd.DataFrame]:
     """`follow_ups`, by landmark, are for a method that is fitted to weighted outcomes."""
-    unshrunk = (
-        fit_model(method.model_copy(update={"penalty": UNSHRUNK}), training) if hasattr(method, "penalty") else fitted
-    )
     coefficients, effects = [], []
     for landmark, cohort in training.sample.cohorts.items():
         coefficients.append(_rows(fitted.at(landmark), follow_ups.get(landmark))[COEFFICIENT_COLUMNS])

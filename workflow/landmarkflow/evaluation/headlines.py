@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.evaluation import inference
-from landmarkflow.evaluation.inference import LEVEL, Z95
+from landmarkflow.evaluation.inference import LEVEL
 from landmarkflow.evaluation.metrics import Metric
 from landmarkflow.models.base import Row
+from landmarkflow.models.normal import Z95
 from landmarkflow.storable import storable
 
 CANNOT_TELL = "the data cannot tell"

@@ -7,7 +7,6 @@ from math import erfc, sqrt
 import numpy as np
 
 LEVEL = 0.05
-Z95 = 1.959963984540054
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmarkflow.data.cohort import UNKNOWN, Cohort
+from landmarkflow.data.cohort import UNKNOWN, Cohort, labels_at
 from landmarkflow.data.sample import AtLandmark
 from landmarkflow.models.base import Horizons, curve_grid
 from landmarkflow.models.censoring import POOR_FOLLOW_UP, CensoringModel, fit_censoring
 from landmarkflow.models.support import NOBODY, Support
 from landmarkflow.storable import storable
-from landmarkflow.study.targets import Process, Target, derive
+from landmarkflow.study.targets import Target, derive
 
 LARGEST_POOR_SHARE = 0.2
 _ENOUGH_TO_JUDGE_AN_ORIGIN = 10  # subjects with poor follow-up
@@ -57,19 +57,21 @@ class Outcomes:
     labels: dict[int, np.ndarray]  # by origin: (horizon, subject), an outcome or UNKNOWN
     weights: dict[int, np.ndarray]  # by origin: (horizon, subject), 0 where unknown or beyond
     beyond: dict[int, np.ndarray]  # by origin: (horizon, subject), who had too poor a chance of being followed
-
-
-def labels_at(cohort: Cohort, process: Process, horizons: Horizons) -> np.ndarray:
-    outcome_of = np.array([*process.outcome_of, UNKNOWN], np.int8)
-    return outcome_of[np.array([cohort.state_at(process, horizon) for horizon in horizons])]
+    unseen: dict[tuple[int, float], str]  # why visits do not show the outcome, by origin and horizon
 
 
 def observe(cohort: Cohort, censoring: CensoringModel, target: Target, horizons: Horizons) -> Outcomes:
     processes = {origin: derive(cohort.graph, target, origin) for origin in cohort.members}
     labels = {origin: labels_at(cohort, process, horizons) for origin, process in processes.items()}
-    weights = {origin: censoring.weights(cohort, process, horizons) for origin, process in processes.items()}
+    weights: dict[int, np.ndarray] = {}
+    unseen: dict[tuple[int, float], str] = {}
+    for origin, process in processes.items():
+        weights[origin], reasons = censoring.weigh(cohort, process, horizons)
+        unseen |= {(origin, horizon): reason for horizon, reason in reasons.items()}
+        if cohort.visits:
+            labels[origin][weights[origin] == 0] = UNKNOWN
     beyond = {origin: censoring.beyond(cohort, origin, horizons) for origin in processes}
-    return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights, beyond)
+    return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights, beyond, unseen)
 
 
 def assess_follow_up(cohort: Cohort, target: Target, horizons: Horizons, population: str = "") -> FollowUp:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.selection import seen_now
 from landmarkflow.evaluation.folds import WHOLE, Folds, Split
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.models.base import Fit, Horizons
 from landmarkflow.models.support import Support
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import largest_fall
-from landmarkflow.study.estimand import Estimand
+from landmarkflow.study.estimand import DATED, Estimand
 from landmarkflow.study.targets import Target, derive
 
 APPARENT, HELD_OUT, EXTERNAL = "apparent", "held_out", "external"
@@ -27,6 +28,11 @@ class Predictions:
     # By evaluation and origin: (repeat, horizon, outcome, subject), NaN where there is no prediction.
     values: dict[str, ByOrigin]
     support: dict[tuple[int, float], Support]  # by origin and horizon
+
+
+def scorable(predictions: Mapping[str, Predictions]) -> dict[str, Predictions]:
+    """The labels are true states, so they cannot judge a model of the state last seen."""
+    return {name: predicted for name, predicted in predictions.items() if not predicted.estimand.target.endswith(DATED)}
 
 
 def predict_members(fit: Fit, cohort: Cohort, chosen: np.ndarray, target: Target, horizons: Horizons) -> ByOrigin:
@@ -88,6 +94,7 @@ def predict_external(
     fit: Fit, cohort: Cohort, follow_ups: Sequence[FollowUp], target: Target, horizons: Horizons
 ) -> Predictions:
     """A horizon must be within the follow-up of both cohorts."""
+    cohort = replace(cohort, people=seen_now(cohort.people))
     known = fit.knows(cohort.people)
     for design in fit.designs.values():
         for name in set(design.variables) - set(design.indicators):

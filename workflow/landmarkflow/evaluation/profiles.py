@@ -14,7 +14,7 @@ from landmarkflow.models.cox_regression import CoxProblem
 from landmarkflow.models.ridge import UNSHRUNK, Regression
 from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.study import limits
-from landmarkflow.study.formula import HISTORY_VARIABLES
+from landmarkflow.study.formula import HISTORY_VARIABLES, SINCE_VISIT
 from landmarkflow.study.names import FLAGS, find_level, fold, value_key
 
 # Each automatic profile is typical of a fifth of the cohort, so it is nobody's own data.
@@ -24,10 +24,11 @@ Declared = Mapping[str, Mapping[str, str | None]]
 
 
 def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population: str = "") -> dict[int, People]:
-    """By origin. Unless declared, `sojourn` and `previous_state` take the origin's typical values."""
+    """By origin. Unless declared, the variables that come from the history take the origin's typical values."""
     if len(cohort) < limits.SMALLEST_GROUP:
         return {}
     people = cohort.people
+    of_history = (*HISTORY_VARIABLES, SINCE_VISIT) if cohort.visits else HISTORY_VARIABLES
     usable = {
         name: column for name, column in people.columns.items() if len(column.levels or ()) <= limits.FACTOR_LEVELS
     }
@@ -37,13 +38,12 @@ def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population
         bands = _risk_bands(cohort, formula, population)
         names = list(bands)
         given = [
-            {k: _typical(c.take(rows)) for k, c in usable.items() if k not in HISTORY_VARIABLES}
-            for rows in bands.values()
+            {k: _typical(c.take(rows)) for k, c in usable.items() if k not in of_history} for rows in bands.values()
         ]
     profiles = {}
     for origin, rows in cohort.members.items():
         peers = rows if origin in cohort.sizeable else slice(None)
-        history = {name: _typical(people.columns[name].take(peers)) for name in HISTORY_VARIABLES}
+        history = {name: _typical(people.columns[name].take(peers)) for name in of_history}
         columns = {
             name: Column(np.array([(history | values).get(name, np.nan) for values in given]), column.levels)
             for name, column in usable.items()
@@ -63,7 +63,7 @@ def read_profile(name: str, values: Mapping[str, str | None], people: People) ->
             value = float(FLAGS.get(value_key(text), text)) if levels is None else find_level(text, levels)
             if value is None:
                 raise UserError(f"'{text}' is not a level of '{variable}'. {suggestion(text, levels or ())}")
-            if not np.isfinite(value) or (fold(variable) == "sojourn" and value < 0):
+            if not np.isfinite(value) or (fold(variable) in ("sojourn", SINCE_VISIT) and value < 0):
                 raise ValueError
         except ValueError:
             raise UserError(f"profiles.{name}: '{text}' is not a possible value of '{variable}'.") from None

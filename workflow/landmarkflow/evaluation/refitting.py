@@ -5,13 +5,10 @@ from dataclasses import replace
 
 from landmarkflow.data.sample import Sample
 from landmarkflow.evaluation.folds import Folds, Split
-from landmarkflow.models.base import Fitted, fit_model
+from landmarkflow.models.base import Fitted, faint, fit_model
 from landmarkflow.models.censoring import CensoringModel, fit_censoring
 from landmarkflow.models.training import Training
 from landmarkflow.study.methods import FittedMethod
-
-# A shrunk fit is biased, so an interval about it would miss. This ridge only keeps slopes finite.
-_FAINT_RIDGE = 1.0
 
 
 def splits_for(method: FittedMethod, sample: Sample, folds: Folds) -> Folds:
@@ -42,9 +39,8 @@ def fit_replicates(method: FittedMethod, training: Training, seed: int, replicat
     """
     if drawn := method.replicates(replace(training, condition=method.population or ""), seed, replicates):
         return drawn
-    if (penalty := getattr(method, "penalty", "none")) != "none":
-        faint = _FAINT_RIDGE if penalty == "auto" else min(float(penalty), _FAINT_RIDGE)
-        method = method.model_copy(update={"penalty": faint})
+    if penalty := getattr(method, "penalty", None):
+        method = method.model_copy(update={"penalty": faint(penalty)})
     whole = fit_model(method, training)
     fits = [whole] if 0 in replicates else []
     for number in replicates:

@@ -4,16 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmarkflow.evaluation.inference import Z95
+from landmarkflow.models.normal import wilson
 
 _AT_A_BOUND = 1e-12
-
-
-def wilson(share: np.ndarray | float, size: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's (1927) 95% interval for a share of `size` people."""
-    pull = Z95**2 / size
-    middle, reach = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return np.maximum((middle - reach) / (1 + pull), 0), np.minimum((middle + reach) / (1 + pull), 1)
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,14 @@ from landmarkflow.evaluation import inference
 from landmarkflow.evaluation.alignment import NOT_COMPARABLE
 from landmarkflow.evaluation.folds import Folds
 from landmarkflow.evaluation.headlines import Headline, judge
-from landmarkflow.evaluation.inference import Z95, Estimate
+from landmarkflow.evaluation.inference import Estimate
 from landmarkflow.evaluation.metrics import METRICS, Metric
 from landmarkflow.evaluation.metrics.brier import BRIER
 from landmarkflow.evaluation.outcomes import Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, HELD_OUT, ByOrigin, Predictions
 from landmarkflow.evaluation.verdicts import Evidence
 from landmarkflow.models.base import Row
+from landmarkflow.models.normal import Z95
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import REFERENCE

@@ -12,6 +12,7 @@ from landmarkflow.evaluation.predictions import APPARENT, Predictions
 from landmarkflow.models.censoring import POOR_FOLLOW_UP
 from landmarkflow.models.support import Support
 from landmarkflow.study.conservation import RANGE_TOLERANCE, SUM_TOLERANCE, largest_fall
+from landmarkflow.study.estimand import DATED
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import Target, derive
@@ -33,6 +34,7 @@ BALANCE_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group
 LEFT_OUT_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group", "subjects", "left_out"]
 CHECK_COLUMNS = ["model", "evaluation", "target", "landmark", "check", "value", "status"]
 _BALANCED_WITHIN = 0.2
+_LAST_SEEN = "not scored, since it predicts the state last seen and not the true state"
 _EXTRAPOLATED = "extrapolated and not scored for {:,} with under a {:.0%} chance of being followed this long"
 
 
@@ -52,6 +54,10 @@ def support_table(
                     weights, beyond = weights[predicted], beyond[predicted]
                 if beyond.any() and model != REFERENCE:
                     support += Support(cautions=(_EXTRAPOLATED.format(beyond.sum(), POOR_FOLLOW_UP),))
+                if reason := outcomes.unseen.get((origin, horizon)):
+                    support += Support(cautions=(f"not scored, since {reason}",))
+                if of_model.estimand.target.endswith(DATED):
+                    support += Support(cautions=(_LAST_SEEN,))
                 if origin not in cohort.sizeable:  # the other cautions would tell what became of them
                     support = Support(support.obstacles, (f"only {len(weights)} subject(s)",))
                 ratio = support.events_per_parameter if np.isfinite(support.events_per_parameter) else np.nan
@@ -87,8 +93,9 @@ def balance_table(
     """Right weights average 1 in every group. A group is flagged when far from 1, by more than chance."""
     rows, groups = [], _groups(cohort, variables)
     for horizon, weights, beyond in _by_horizon(cohort, outcomes, follow_up):
-        weights = weights[~beyond]
-        for variable, group, size, (mean, square) in groups.means(np.array([weights, weights**2]), ~beyond):
+        used = ~beyond & ~np.isin(cohort.origin, [origin for origin, at in outcomes.unseen if at == horizon])
+        weights = weights[used]
+        for variable, group, size, (mean, square) in groups.means(np.array([weights, weights**2]), used):
             error = np.sqrt(max(square - mean**2, weights.var()) / size)
             status = "unbalanced" if abs(mean - 1) > max(_BALANCED_WITHIN, 3 * error) else "ok"
             rows.append((role, outcomes.target.name, cohort.landmark, horizon, variable, group, size, mean, status))

@@ -2,4 +2,4 @@
 
 from landmarkflow.listing import load_listed
 
-load_listed(__name__, "direct", "cox", "flexible", "intervals", "reference")
+load_listed(__name__, "direct", "cox", "flexible", "panel", "intervals", "reference")

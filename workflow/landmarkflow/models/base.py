@@ -14,12 +14,13 @@ from landmarkflow.models.support import FEW_SUBJECTS, NOBODY, Support
 from landmarkflow.models.training import BASIS, Basis, Training
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_predictions
-from landmarkflow.study.estimand import Estimand
+from landmarkflow.study.estimand import DATED, Estimand
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import FittedMethod
 from landmarkflow.study.targets import Process, Target
 
 CURVE_STEPS = 50
+_PEOPLE_PER_PASS = 4096
 
 Horizons = Sequence[float]
 Groups = Mapping[Process, People]
@@ -100,13 +101,15 @@ class Fit:
         subjects = self.basis.origins.get(process.origin, 0)
         if not subjects:
             return Support(obstacles=(NOBODY,))
+        if reason := self.basis.unseen.get((process.origin, horizon)):
+            return Support(obstacles=(reason,))
         small = Support(cautions=(f"only {subjects} subject(s)",)) if subjects < FEW_SUBJECTS else Support()
         return small + self._support(process, horizon)
 
     def estimand(self, target: Target, horizons: Horizons) -> Estimand:
         basis = self.basis
         return Estimand(
-            self._target(target).name,
+            self._target(target).name + (DATED if basis.dated else ""),
             basis.landmark,
             self._horizons(horizons),
             basis.graph.states,
@@ -161,6 +164,44 @@ class TargetFit(Fit):
         return self.target
 
 
+@dataclass(frozen=True)
+class DrawnFit(Fit):
+    """A model on the study's own time axis, whose coefficients may be those of many replicates at once."""
+
+    def moved_to(self, time: float) -> Self:
+        return replace(self, basis=replace(self.basis, landmark=time))
+
+    def informants(self, origin: int) -> int:
+        return self.basis.visitors.get(origin, 0)
+
+    def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        traces = {}
+        for process, people in groups.items():
+            curves = np.full((len(horizons), len(process.outcomes), self.replicates * len(people)), np.nan)
+            if process.origin in self.basis.origins:
+                curves = self._outcomes(people, process, horizons)
+            check_predictions(curves, process, one_curve=True)
+            by_replicate = curves.reshape(*curves.shape[:2], self.replicates, len(people))
+            traces[process] = np.moveaxis(self._with_time(by_replicate, horizons), 3, 0)
+        return traces
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        passes = (people.take(slice(low, low + _PEOPLE_PER_PASS)) for low in range(0, len(people), _PEOPLE_PER_PASS))
+        return np.concatenate([self._outcomes(part, process, horizons) for part in passes], axis=-1)
+
+    def _outcomes(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        """(horizon, outcome, replicate and person)"""
+        raise NotImplementedError
+
+
+def by_outcome(states: np.ndarray, process: Process) -> np.ndarray:
+    """From (horizon, derived state, person)."""
+    outcomes = np.zeros((len(states), len(process.outcomes), states.shape[-1]))
+    for state in process.reachable:
+        outcomes[:, process.outcome_of[state]] += states[:, state]
+    return outcomes
+
+
 @storable
 @dataclass(frozen=True)
 class StudyFit:
@@ -199,6 +240,11 @@ def saved_as(
 def fit_model(method: FittedMethod, training: Training, like: Fitted | None = None) -> Fitted:
     """Within the method's population."""
     return method.fit(replace(training, condition=method.population or ""), like)
+
+
+def faint(penalty: float | str) -> float | str:
+    """For intervals. A shrunk fit is biased, so one about it would miss; this ridge only keeps slopes finite."""
+    return penalty if penalty == "none" else 1.0 if penalty == "auto" else min(float(penalty), 1.0)
 
 
 def penalty_words(method: FittedMethod, penalty: float | str) -> str:

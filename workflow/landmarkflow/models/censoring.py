@@ -11,6 +11,7 @@ from landmarkflow.data.design import Block, Design
 from landmarkflow.data.expressions import numbers
 from landmarkflow.data.histories import CENSORED, run_ends
 from landmarkflow.data.sample import AtLandmark
+from landmarkflow.models.attendance import attendance
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, baseline_given, relative_risk
 from landmarkflow.models.ridge import Regression
 from landmarkflow.models.risk_sets import RiskSets, Spells
@@ -18,7 +19,8 @@ from landmarkflow.models.running_sums import RunningSums
 from landmarkflow.models.strata import Split, censoring_ticks, grow_tree, leaves
 from landmarkflow.storable import storable
 from landmarkflow.study.formula import column_behind, summary_named
-from landmarkflow.study.targets import Process
+from landmarkflow.study.targets import Process, derive
+from landmarkflow.study.targets.occupation import OCCUPATION
 
 _CLEAR = 0.01  # the level at which later values must be seen to matter
 POOR_FOLLOW_UP = 0.05  # a chance of being followed to the horizon
@@ -123,9 +125,12 @@ class CensoringModel:
     by_state: Steps  # by leaf and current state, for the weights
     from_landmark: Steps  # by leaf alone, so that nothing after the landmark decides who counts
     along: AlongPaths | None = None
+    counts: np.ndarray | None = None  # (subject,) in its sample, if states are seen only at visits
 
     def survival(self, cohort: Cohort, process: Process, horizons: Sequence[float]) -> np.ndarray:
         """G just before each horizon or absorption, shaped (horizon, subject of the origin)."""
+        if cohort.visits:  # every target is read from the state
+            process = derive(cohort.graph, OCCUPATION, process.origin)
         paths, ticks = cohort.follow(process), np.array([[cohort.first_tick(horizon)] for horizon in horizons])
         if not self.along:
             return np.exp(-_gathered(cohort, self.leaf, paths, self.risk[paths.subject], self.by_state, ticks))
@@ -153,7 +158,23 @@ class CensoringModel:
         return _poor(self.reach(cohort, horizons).hazard[:, self.leaf[members]] * self.risk[members])
 
     def weights(self, cohort: Cohort, process: Process, horizons: Sequence[float]) -> np.ndarray:
-        """1/G for known outcomes and 0 for others (Robins and Rotnitzky 1992), shaped (horizon, subject of the origin).
+        return self.weigh(cohort, process, horizons)[0]
+
+    def weigh(self, cohort: Cohort, process: Process, horizons: Sequence[float]) -> tuple[np.ndarray, dict[float, str]]:
+        """Weights shaped (horizon, subject of the origin), and why visits do not show the outcome at some horizons."""
+        weights = self._followed(cohort, process, horizons)
+        if self.counts is None:
+            return weights, {}
+        x, unseen = cohort.design(self.design.formula)[1], {}
+        for horizon, row in zip(horizons, weights, strict=True):
+            seen = attendance(cohort, process, horizon, self.counts, row, x)
+            row *= seen.weights
+            if seen.obstacle:
+                unseen[horizon] = seen.obstacle
+        return weights, unseen
+
+    def _followed(self, cohort: Cohort, process: Process, horizons: Sequence[float]) -> np.ndarray:
+        """1/G for known outcomes and 0 for others (Robins and Rotnitzky 1992).
 
         Of those who could hardly be followed that long, only the early absorptions are known. So they all get 0.
         """
@@ -204,7 +225,9 @@ def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None 
             log_risk = np.log(risk) if len(fitted.regression.kept) else None
             overall = baseline_given(RiskSets(people, weights, grouped=True), log_risk)
             steps = _steps(fitted, stay_keys), _steps(overall, person_keys)
-            model = CensoringModel(design, tree, fitted.regression, leaf, risk, *steps)
+            model = CensoringModel(
+                design, tree, fitted.regression, leaf, risk, *steps, counts=weights if cohort.visits else None
+            )
             follows_updates = like.along if like else formula and formula == cohort.censoring_formula
             return replace(model, along=_along_paths(sample, model, x, tested=not like)) if follows_updates else model
     raise ArithmeticError(f"the censoring model at landmark {cohort.landmark:g} did not converge")

@@ -3,10 +3,10 @@
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from landmarkflow.errors import UserError
 from landmarkflow.models.base import penalty_words
+from landmarkflow.models.by_edge import ByEdge
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, solve_competing
 from landmarkflow.models.dropout import reweighted
 from landmarkflow.models.edge_fits import EdgeFit, MarkovFit, SemiMarkovFit
@@ -15,21 +15,15 @@ from landmarkflow.models.merging import EXACT_UP_TO
 from landmarkflow.models.renewal import entry_grid
 from landmarkflow.models.risk_sets import RiskSets
 from landmarkflow.models.training import Training
-from landmarkflow.study.fields import FormulaText, Name, Penalty, mistake
-from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.methods import TRANSITION, FittedMethod
+from landmarkflow.study.fields import mistake
 
 
-class Cox(FittedMethod):
-    route = TRANSITION
-    per_target = per_horizon = False
-    continuous = has_hazards = True
+class Cox(ByEdge):
+    has_hazards = needs_dates = True
 
     method: Literal["cox"]
-    penalty: Penalty = "auto"
     clock: Literal["forward", "reset"] = "forward"
     propagation: Literal["product_limit", "exponential"] = "product_limit"
-    edges: dict[Name, FormulaText] = Field(default={}, description="Predictors of single edges, named From->To.")
 
     @model_validator(mode="after")
     def _one_propagation(self) -> Self:
@@ -44,25 +38,15 @@ class Cox(FittedMethod):
 
     @property
     def formulas(self) -> list[str]:
-        formulas = [*super().formulas, *self.edges.values()]
-        return [*formulas, "sojourn"] if self.clock == "reset" else formulas
-
-    def check(self, graph: StateGraph, horizons: list[float], window: float) -> tuple[str, ...]:
-        for edge in self.edges:
-            try:
-                graph.edge_named(edge)
-            except UserError as error:
-                return str(error), "edges", edge
-        return ()
+        return [*super().formulas, "sojourn"] if self.clock == "reset" else super().formulas
 
     def sentence(self, time_unit: str, window: float) -> str:
         clock = "time since entering the state" if self.clock == "reset" else "time since the landmark"
         ties = "tied times taken as grouped" if self.grouped else "Breslow ties"
         steps = "product-limit steps" if self.grouped else "matrix exponentials"
-        single_edges = "".join(f"; {edge} used {formula or 'no predictors'}" for edge, formula in self.edges.items())
         return (
             f"a Cox model ({ties}) for each transition on {clock}, fitted over {window:g} {time_unit} and "
-            f"propagated by {steps}, {penalty_words(self, self.penalty)}{single_edges}"
+            f"propagated by {steps}, {penalty_words(self, self.penalty)}{self.edge_words}"
         )
 
     def fit(self, training: Training, like: EdgeFit | None) -> EdgeFit:
@@ -72,8 +56,7 @@ class Cox(FittedMethod):
 def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit:
     cohort, reset = reweighted(training.view, method.predictors or ""), method.clock == "reset"
     graph, weights = cohort.graph, training.weights
-    declared = {graph.edge_named(name): formula for name, formula in method.edges.items()}
-    formulas = tuple(declared.get(edge, method.predictors or "") for edge in range(len(graph.edges)))
+    formulas = method.formulas_in(graph)
     designs, x = {}, {}
     for formula in dict.fromkeys(formulas):
         designs[formula], x[formula] = training.view.design(formula)
@@ -90,7 +73,7 @@ def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit
     variables = [name for design in designs.values() for name in design.variables]
     if reset:
         variables.append("sojourn")
-    basis = training.basis(variables, variables)
+    basis = training.basis(variables, variables, dates=True)
     if reset:
         grid = entry_grid(np.concatenate([hazard.times for hazard in hazards]), cohort.window)
         hazards = tuple(

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
+from landmarkflow.data.cohort import labels_at
 from landmarkflow.data.covariates import People
 from landmarkflow.errors import UserError
 from landmarkflow.models.base import Horizons, Row, TargetFit, penalty_words, saved_as
@@ -63,24 +64,9 @@ class Multinomial(FittedMethod):
         return f"{model}, {penalty_words(self, self.penalty)}"
 
     def fit(self, training: Training, like: DirectFit | None) -> DirectFit:
-        design, x = training.view.design(self.predictors or "")
-        cells = {}
-        for origin in training.origins:
-            process, rows = derive(training.cohort.graph, training.target, origin), training.cohort.members[origin]
-            for horizon, (labels, weights) in zip(training.horizons, _outcomes(training, process), strict=True):
-                earlier = like.cells.get((origin, horizon)) if like else None
-                cells[origin, horizon] = fit_categorical(
-                    x[:, rows],
-                    design,
-                    labels,
-                    len(process.outcomes),
-                    training.weights[rows],
-                    weights,
-                    self.penalty,
-                    earlier,
-                )
-        basis = training.basis(design.variables, training.censoring.design.variables)
-        return DirectFit(basis, {design.formula: design}, training.target, training.horizons, cells)
+        return fit_cells(
+            training, " + ".join(filter(None, [self.predictors, *training.cohort.stale])), self.penalty, like
+        )
 
     def statsmodels_results(self, training: Training, origin: int) -> Any:
         """The unshrunk fit at the training's one horizon, in the predictors' own units, with sandwich errors."""
@@ -93,7 +79,8 @@ class Multinomial(FittedMethod):
                 "This cell has no finite unshrunk fit: it has one outcome, or the predictors separate them."
             )
         process, members = derive(training.cohort.graph, training.target, origin), training.cohort.members[origin]
-        ((labels, weights),) = _outcomes(training, process)
+        (labels,) = labels_at(training.cohort, process, training.horizons)
+        (weights,) = training.censoring.weights(training.cohort, process, training.horizons)
         rows, kept = np.flatnonzero(weights * training.weights[members]), cell.regression.kept
         index = pd.Index(training.cohort.people.ids[members][rows], name="id")
         x = fit.design.matrix(training.cohort.people.take(members).take(rows))[kept]
@@ -106,8 +93,25 @@ class Multinomial(FittedMethod):
         return model.fit(start, disp=False, cov_type="HC0")
 
 
-def _outcomes(training: Training, process: Process) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """At each horizon, the origin's labels and censoring weights."""
-    cohort, horizons = training.cohort, training.horizons
-    for horizon, weights in zip(horizons, training.censoring.weights(cohort, process, horizons), strict=True):
-        yield np.array(process.outcome_of)[cohort.state_at(process, horizon)], weights
+def fit_cells(training: Training, formula: str, penalty: float | str, like: DirectFit | None) -> DirectFit:
+    design, x = training.view.design(formula)
+    cells = {}
+    unseen: dict[tuple[int, float], str] = {}
+    for origin in training.origins:
+        process, rows = derive(training.cohort.graph, training.target, origin), training.cohort.members[origin]
+        by_horizon, reasons = training.censoring.weigh(training.cohort, process, training.horizons)
+        unseen |= {(origin, horizon): reason for horizon, reason in reasons.items()}
+        for horizon, weights in zip(training.horizons, by_horizon, strict=True):
+            earlier = like.cells.get((origin, horizon)) if like else None
+            cells[origin, horizon] = fit_categorical(
+                x[:, rows],
+                design,
+                labels_at(training.cohort, process, [horizon])[0],
+                len(process.outcomes),
+                training.weights[rows],
+                weights,
+                penalty,
+                earlier,
+            )
+    basis = replace(training.basis(design.variables, training.censoring.design.variables), unseen=unseen)
+    return DirectFit(basis, {design.formula: design}, training.target, training.horizons, cells)

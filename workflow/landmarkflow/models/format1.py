@@ -13,9 +13,9 @@ _ADDED: dict[str, dict[str, Any]] = {
     "SemiMarkovFit": {"kind": "semi_markov"},
     "IntervalsFit": {"kind": "intervals"},
     "ReferenceFit": {"kind": "reference"},
-    "Basis": {"visitors": []},
+    "Basis": {"visitors": [], "dated": False, "unseen": []},
     "Design": {"means": [], "fills": [], "courses": []},
-    "SavedModel": {"measurements": []},
+    "SavedModel": {"measurements": [], "at_visits": False},
     "Hazard": {"thin": None},
     "LandmarkModel": {"reach": None, "stand_ins": []},
 }

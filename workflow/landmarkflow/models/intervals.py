@@ -70,6 +70,9 @@ class IntervalsFit(TargetFit):
         return result
 
     def _support(self, process: Process, horizon: float) -> Support:
+        for (origin, time), reason in self.basis.unseen.items():  # the first step whose end no visits show
+            if origin == process.origin and self._count(time) <= self._count(horizon):
+                return Support(obstacles=(reason,))
         support, names = Support(), process.graph.states
         for rows in self._walk(process, self._count(horizon)):
             for state, row in rows.items():
@@ -151,18 +154,24 @@ def _fit_steps(method: IntervalSteps, training: Training, like: IntervalsFit | N
     processes = [derive(cohort.graph, training.target, origin) for origin in training.origins]
     pooled_with = {p.origin: next(q.origin for q in processes if q.graph == p.graph) for p in processes}
     fitted: dict[int, Steps] = {}
+    unseen = {}
     for first in sorted(set(pooled_with.values())):
         pool = [process for process in processes if pooled_with[process.origin] == first]
         graph = pool[0].graph
         subject = np.concatenate([np.arange(len(cohort))[cohort.members[p.origin]] for p in pool])
         states = np.hstack([[cohort.state_at(process, time) for time in times] for process in pool])
-        weights = np.hstack([censoring.weights(cohort, process, times) for process in pool])
+        weighed = [censoring.weigh(cohort, process, times) for process in pool]
+        weights = np.hstack([by_time for by_time, _ in weighed])
+        followed = np.hstack([censoring.survival(cohort, process, times) for process in pool])
+        for process, (_, reasons) in zip(pool, weighed, strict=True):
+            if reasons:
+                unseen[process.origin, min(reasons)] = reasons[min(reasons)]
         fitted[first] = {}
         for step in [0] if method.homogeneous else range(len(times) - 1):
             span = slice(None) if method.homogeneous else slice(step, step + 2)
             visited, weight = states[span], weights[span]
             for state in graph.transient:
-                counted = (visited[:-1] == state) & (weight[1:] > 0) & (training.weights[subject] > 0)
+                counted = (visited[:-1] == state) & (weight[:-1] * weight[1:] > 0) & (training.weights[subject] > 0)
                 if not counted.any():
                     continue
                 who = subject[np.nonzero(counted)[1]]
@@ -173,11 +182,11 @@ def _fit_steps(method: IntervalSteps, training: Training, like: IntervalsFit | N
                     visited[1:][counted],
                     len(graph.states),
                     training.weights[who],
-                    weight[1:][counted] / weight[:-1][counted],  # 1 / the chance of being followed through it
+                    (weight[1:] * followed[span][:-1])[counted],  # 1 / the chance of being followed through it
                     method.penalty,
                     earlier,
                 )
-    basis = training.basis(design.variables, censoring.design.variables)
+    basis = replace(training.basis(design.variables, censoring.design.variables), unseen=unseen)
     return IntervalsFit(
         basis, {design.formula: design}, training.target, method.step, method.homogeneous, pooled_with, fitted
     )

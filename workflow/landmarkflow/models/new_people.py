@@ -17,7 +17,7 @@ from landmarkflow.data.times import nearest
 from landmarkflow.errors import Problems, UserError, first_few
 from landmarkflow.models.new_histories import NewHistories
 from landmarkflow.models.saved import LandmarkModel, SavedModel
-from landmarkflow.study.formula import column_behind, parse_condition, summary_named
+from landmarkflow.study.formula import SINCE_VISIT, column_behind, parse_condition, summary_named
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import Process, derive
 
@@ -116,7 +116,7 @@ def _landmarks(saved: SavedModel, table: Table) -> np.ndarray:
         )
     else:
         fitted = first_few((f"{landmark:g}" for landmark in saved.landmarks), 20)
-        advice = f"The fitted landmarks are {fitted}. Only a `flexible` model predicts between them."
+        advice = f"The fitted landmarks are {fitted}. Only a `flexible` or `panel` model predicts between them."
     if np.isnan(landmarks).any():
         raise table.cell_error("landmark", np.isnan(landmarks), advice)
     if (repeated := pd.MultiIndex.from_arrays([table.ids, landmarks]).duplicated()).any():
@@ -143,7 +143,12 @@ def _read(saved: SavedModel, table: Table, history: Table | None) -> tuple[np.nd
     }
     pasts = {}
     optional = {"sojourn"} & {name for fit in model.fits.values() for name in fit.basis.information}
-    for name in sorted(set(map(column_behind, {*model.ranges, *columns_given, *optional}))):
+    wanted = set(map(column_behind, {*model.ranges, *columns_given, *optional}))
+    if saved.at_visits:
+        wanted.discard(SINCE_VISIT)
+        with problems.collect():
+            columns[SINCE_VISIT] = _since_visit(table)
+    for name in sorted(wanted):
         with problems.collect():
             factor = name in model.ranges and model.ranges[name] is None
             if histories and name in histories:
@@ -166,6 +171,14 @@ def _read(saved: SavedModel, table: Table, history: Table | None) -> tuple[np.nd
                 raise table.cell_error(name, negative, "It is the time already spent in the state, 0 or more.")
     problems.raise_any()
     return landmarks, origin, People(ids, columns, pasts=pasts)
+
+
+def _since_visit(table: Table) -> Column:
+    """Without the column, everyone's state is known as of the landmark."""
+    values = table.numbers(SINCE_VISIT) if SINCE_VISIT in table else np.zeros(len(table))
+    if (wrong := ~(values >= 0)).any():
+        raise table.cell_error(SINCE_VISIT, wrong, "It is the time since the state was seen, 0 or more.")
+    return Column(values)
 
 
 def _mark(marks: np.ndarray, chosen: np.ndarray, name: str) -> None:

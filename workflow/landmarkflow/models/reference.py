@@ -1,4 +1,4 @@
-"""The yardstick: Aalen-Johansen on the subjects of one origin, in the target's derived graph."""
+"""The yardstick: what became of the subjects of one origin, whatever their predictors."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +9,7 @@ import numpy as np
 from landmarkflow.data.covariates import People
 from landmarkflow.models.base import Groups, Horizons, TargetFit, curve_grid, saved_as
 from landmarkflow.models.cox_regression import baseline_given
+from landmarkflow.models.direct import DirectFit, fit_cells
 from landmarkflow.models.dropout import reweighted
 from landmarkflow.models.edge_fits import inclusive, schedule_of
 from landmarkflow.models.forms import PLAIN, TARGET, pairs
@@ -61,6 +62,21 @@ class AalenJohansen(FittedMethod):
 
     def fit(self, training: Training, like: ReferenceFit | None) -> ReferenceFit:
         return _fit_curves(training)
+
+
+class WeightedShares(FittedMethod):
+    """For visit data, which lack the times of changes that Aalen-Johansen needs."""
+
+    route = REFERENCE
+    weighted = True
+
+    method: Literal["weighted_shares"]
+
+    def sentence(self, time_unit: str, window: float) -> str:
+        return "the weighted share with each outcome within each origin"
+
+    def fit(self, training: Training, like: DirectFit | None) -> DirectFit:
+        return fit_cells(training, "", "auto", like)
 
 
 def _fit_curves(training: Training) -> ReferenceFit:

@@ -108,7 +108,7 @@ def maximise(
     value, gradient, information = derivatives(params)
     for iteration in range(_MAX_ITERATIONS):
         if choosing:
-            previous, strength = strength, _best_strength(params, gradient, information, ridge)
+            previous, strength = strength, best_strength(params, gradient, information, ridge)
             choosing = abs(previous / strength - 1) > 0.02 and iteration < 15
         if penalty == "none" and np.linalg.eigvalsh(information)[0] < _NO_INFORMATION:
             return None
@@ -131,7 +131,7 @@ def maximise(
     return None
 
 
-def _best_strength(params: np.ndarray, gradient: np.ndarray, information: np.ndarray, ridge: np.ndarray) -> float:
+def best_strength(params: np.ndarray, gradient: np.ndarray, information: np.ndarray, ridge: np.ndarray) -> float:
     """Maximise the marginal likelihood, taking the log-likelihood as quadratic about `params`."""
     slopes = np.diagonal(ridge) > 0
     system = np.column_stack([information, information @ params + gradient])

@@ -77,6 +77,7 @@ class SavedModel:
     imputes: bool
     landmarks: dict[float, LandmarkModel]
     measurements: tuple[dict[str, Any], ...] = ()  # the column keys and max_age of each table of repeated measurements
+    at_visits: bool = False
 
     def at(self, time: float) -> LandmarkModel:
         """Between landmarks: the models that can predict there, within the limits of the next landmark."""

@@ -31,7 +31,7 @@ _LANDMARK = record(
 )
 _MODEL = record(
     SavedModel,
-    plain("time_unit", "horizons", "models", "imputes")
+    plain("time_unit", "horizons", "models", "imputes", "at_visits")
     | {
         "graph": GRAPH,
         "targets": each(TARGET),

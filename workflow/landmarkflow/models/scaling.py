@@ -46,7 +46,7 @@ def standardise(
     A ridge on those is blind to units, baseline levels and spline bases. `jointly` treats the whole design
     as one term, which drops every aliased column, as an unpenalised fit must.
     """
-    share = weights / weights.sum()
+    share = weights / (weights.sum() or 1)
     centre = x @ share
     deviation = x - centre[:, None]
     variance = np.square(deviation) @ share

@@ -1,7 +1,7 @@
 """What a method is fitted to, and what a fit keeps of that."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,7 +53,8 @@ class Training:
         counts = {o: int(np.count_nonzero(self.weights[rows])) for o, rows in self.cohort.members.items()}
         return {origin: count for origin, count in counts.items() if count}
 
-    def basis(self, information: Sequence[str], censoring: Sequence[str]) -> "Basis":
+    def basis(self, information: Sequence[str], censoring: Sequence[str], dates: bool = False) -> "Basis":
+        """`dates` says that the fit takes the cohort's times of changes as exact."""
         cohort = self.cohort
         return Basis(
             cohort.graph,
@@ -65,6 +66,7 @@ class Training:
             tuple(sorted(set(information))),
             tuple(sorted(set(censoring))),
             {state: int(np.count_nonzero(self.weights[who])) for state, who in cohort.visitors.items()},
+            dates and cohort.visits is not None,
         )
 
 
@@ -82,6 +84,8 @@ class Basis:
     information: tuple[str, ...]
     censoring: tuple[str, ...]
     visitors: dict[int, int]  # how many subjects had a stay in each state
+    dated: bool = False  # it took changes to happen at the visits that saw them
+    unseen: dict[tuple[int, float], str] = field(default_factory=dict)  # why visits hide an origin's horizon
 
     def few_in(self, state: int) -> bool:
         return self.visitors.get(state, 0) < SMALLEST_GROUP
@@ -93,11 +97,12 @@ class Basis:
 
 BASIS = record(
     Basis,
-    plain("landmark", "window", "condition", "information", "censoring")
+    plain("landmark", "window", "condition", "information", "censoring", "dated")
     | {
         "graph": GRAPH,
         "origins": pairs(),
         "visitors": pairs(),
+        "unseen": pairs(),
         "population": record(Population, plain("size", "digest")),
     },
 )

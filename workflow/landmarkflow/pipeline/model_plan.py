@@ -262,6 +262,7 @@ class ModelPlanner:
                     for table in study.data.covariates
                     if table.time
                 ),
+                "at_visits": study.at_visits,
                 "imputes": study.missing == "impute",
             },
             stand_ins=study.stand_ins,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from landmarkflow.pipeline.jobs import Key, Output, Plan, shards
+from landmarkflow.pipeline.jobs import Job, Key, Output, Plan, shards
 from landmarkflow.pipeline.model_plan import ModelPlanner, once
 from landmarkflow.pipeline.stages import evaluating, fitting, reporting, tracing
 from landmarkflow.study.methods import REFERENCE
@@ -66,10 +66,10 @@ class StudyPlanner(ModelPlanner):
             "pairs": self.alignment(landmark, target, role),
         }
 
-    def evidence(self, landmark: float, target: Target, role: str) -> Output:
+    def evidence(self, landmark: float, target: Target, role: str) -> Job:
         key, folds = Key(role=role, landmark=landmark, target=target), self.folds() if role == STUDY else None
         judged = self._judged(landmark, target, role)
-        return self._add(evaluating.score, key, rows_for=("scores", "comparison"), **judged, folds=folds)["evidence"]
+        return self._add(evaluating.score, key, rows_for=("scores", "comparison"), **judged, folds=folds)
 
     def diagnosis(self, landmark: float, target: Target, role: str) -> None:
         job = self._add(
@@ -87,12 +87,13 @@ class StudyPlanner(ModelPlanner):
 
     def verdicts(self, target: Target) -> Output:
         study = self.study
-        evidence = [self.evidence(landmark, target, role) for landmark in study.landmarks for role in study.cohorts]
+        scored = [self.evidence(landmark, target, role) for landmark in study.landmarks for role in study.cohorts]
+        found = {name: [job[name] for job in scored] for name in ("evidence", "answering")}
         models = {"routes": study.routes, "candidates": study.predicting_models}
         tables = ("verdicts", "recommendations")
-        return self._add(
-            evaluating.verdicts, Key(target=target), rows_for=tables, evidence=evidence, target=target, **models
-        )["tables"]
+        return self._add(evaluating.verdicts, Key(target=target), rows_for=tables, **found, target=target, **models)[
+            "tables"
+        ]
 
     def trajectories(self, landmark: float, target: Target) -> Output:
         study, by_model = self.study, self._by_model(landmark, target)
@@ -154,6 +155,7 @@ class StudyPlanner(ModelPlanner):
         plan.published["tables/"] = tables["files"]
         if study.report.figures:
             outline = {key: value for key, value in provenance["study"].items() if key not in ("title", "data")}
+            outline["data"] = {"histories": {"layout": study.data.histories.layout}}
             figures = self._add(reporting.draw_figures, Key(), draws=True, tables=tables["tables"], study=outline)
             plan.published["figures/"] = figures["files"]
         scripts = self._add(reporting.bundle, Key(), draws=True)["scripts"]

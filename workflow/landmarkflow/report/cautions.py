@@ -8,6 +8,7 @@ from landmarkflow.data.selection import TOO_OLD
 from landmarkflow.errors import first_few
 from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS, KNOWS_MORE
 from landmarkflow.evaluation.predictions import HELD_OUT
+from landmarkflow.models.attendance import NO_VISITS, ROUTE_UNSEEN
 from landmarkflow.models.support import NOT_ESTIMABLE, WEAK
 from landmarkflow.report.results import Results, listing, texts
 from landmarkflow.study.methods import REFERENCE
@@ -34,6 +35,7 @@ def cautions(results: Results) -> list[str]:
         *_on_alignment(results),
         *_on_cohorts(results),
         *_on_positivity(results),
+        *_on_visits(results),
         *_on_support(results),
         *_on_assumptions(results),
         *(
@@ -88,11 +90,29 @@ def _on_positivity(results: Results) -> Iterator[str]:
         )
 
 
+def _on_visits(results: Results) -> Iterator[str]:
+    support = results["support"].query("subjects > 0")
+    hidden = support[support["reason"].fillna("").str.contains(ROUTE_UNSEEN, regex=False)]
+    for target, rows in hidden.groupby("target", sort=False):
+        yield (
+            f"Predictions of {target} from {listing(rows['origin'].unique())} cannot be scored, since visits do not "
+            "show the route taken between them. They rest on the transition model alone."
+        )
+    if "intensities" in results.tables:
+        for model, rows in results["intensities"].query("identified == False").groupby("model", sort=False):
+            edges = listing((rows["from"] + "\u2192" + rows["to"]).unique())
+            yield (
+                f"The visits cannot identify the rate of {edges} in {model}. Do not interpret it, and consider "
+                "removing it from `states`."
+            )
+
+
 def _on_support(results: Results) -> Iterator[str]:
     support = results["support"]
     support = support[(support["subjects"] > 0) & support["model"].isin(results.routes)]
     blocked = support[support["status"] == NOT_ESTIMABLE]
-    for cause, rows in blocked.groupby(blocked["reason"].map(lambda reason: reason.partition(":")[0]), sort=False):
+    causes = blocked["reason"].map(lambda reason: reason if reason == NO_VISITS else reason.partition(":")[0])
+    for cause, rows in blocked[blocked["reason"] != ROUTE_UNSEEN].groupby(causes, sort=False):
         yield f"No estimate for {_places(rows)} ({listing(rows['model'].unique())}): {cause}."
     if weak := int((support["status"] == WEAK).sum()):
         yield f"{weak} of {len(support)} cells have weak support, such as few subjects or events; see Checks."

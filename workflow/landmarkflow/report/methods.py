@@ -35,6 +35,20 @@ def _cohorts(results: Results) -> str:
     )
 
 
+def _visits(results: Results) -> str:
+    histories = results.study["data"]["histories"]
+    absorbing = [results.graph.states[state] for state in results.graph.absorbing]
+    exact = absorbing if histories.get("exact") is None else histories["exact"]
+    dated = [name for name, method in results.methods.items() if method.needs_dates]
+    return (
+        f"States were seen only at visits{f', but entry to {listing(exact)} was dated exactly' if exact else ''}. "
+        "A person's origin was their state at their last visit, and the outcome their true state at the horizon. "
+        "Weighted fits and scores took that from visits near the horizon, weighted by entropy balancing to stand for "
+        "all who were then alive."
+        + (f" {listing(dated)} dated each change at the visit that saw it, and was not scored." if dated else "")
+    )
+
+
 def _evaluation(study: dict[str, Any]) -> str:
     validation, predictors = study["validation"], study["censoring"]["predictors"]
     folds = f"{validation['folds']}-fold cross-validation"
@@ -62,7 +76,8 @@ def _evaluation(study: dict[str, Any]) -> str:
 
 def methods_paragraph(results: Results, version: str | None) -> str:
     study, replicates = results.study, results.study["bootstrap"]["replicates"]
-    sentences = [_cohorts(results), *(_model(name, results) for name in study["models"])]
+    sentences = [_cohorts(results), _visits(results)] if results.at_visits else [_cohorts(results)]
+    sentences += (_model(name, results) for name in study["models"])
     sentences += [
         f"The reference was {results.methods[REFERENCE].sentence(results.unit, study['window'])}.",
         _evaluation(study),

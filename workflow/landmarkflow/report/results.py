@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.methods import FITTED_METHODS, REFERENCE, REFERENCE_METHOD, FittedMethod
+from landmarkflow.study.methods import FITTED_METHODS, REFERENCE, FittedMethod, reference_method
 from landmarkflow.study.names import number_text
 from landmarkflow.study.targets import read_target
 from landmarkflow.study.targets.first_exit import NO_EXIT
@@ -39,9 +39,14 @@ class Results:
     @cached_property
     def methods(self) -> dict[str, FittedMethod]:
         """Of the fitted models."""
-        declared = self.study["models"] | {REFERENCE: {"method": REFERENCE_METHOD}}
+        declared = self.study["models"]
         kinds = {name: FITTED_METHODS.get(model["method"]) for name, model in declared.items()}
-        return {name: kind.model_validate(declared[name]) for name, kind in kinds.items() if kind}
+        fitted = {name: kind.model_validate(declared[name]) for name, kind in kinds.items() if kind}
+        return fitted | {REFERENCE: reference_method(self.at_visits)}
+
+    @property
+    def at_visits(self) -> bool:
+        return self.study["data"]["histories"]["layout"] == "visits"
 
     @property
     def routes(self) -> list[str]:

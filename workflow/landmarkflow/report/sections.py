@@ -5,6 +5,7 @@ from landmarkflow.report.diagram import state_diagram
 from landmarkflow.report.exhibit import Exhibit
 from landmarkflow.report.results import Results
 from landmarkflow.report.shapes import shapes
+from landmarkflow.report.visits import visits
 
 
 def sections(results: Results) -> dict[str, list[Exhibit]]:
@@ -14,6 +15,7 @@ def sections(results: Results) -> dict[str, list[Exhibit]]:
         "Side by side": performance.side_by_side(results),
         "Differences": performance.score_differences(results),
         "Calibration": performance.calibration(results),
+        "Visits": visits(results),
         "Agreement": performance.agreement(results),
         "Discordance": performance.discordance(results),
         "Trajectories": people.trajectories(results),

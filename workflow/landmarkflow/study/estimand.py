@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from landmarkflow.storable import storable
 
+DATED = " dated at visits"  # follows the target's name where a change counts only from the visit that saw it
+
 
 def history_of(variable: str) -> str:
     """How an estimand's information says that all of a variable's measurements so far are used."""

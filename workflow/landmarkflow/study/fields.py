@@ -119,6 +119,10 @@ def no_repeats(values: list[T]) -> list[T]:
     return values
 
 
+def ascending(values: list[float]) -> list[float]:
+    return sorted(no_repeats(values))
+
+
 def one_or_many(item: Any) -> BeforeValidator:
     """Lets a list of one be typed without brackets."""
     return BeforeValidator(_listed, json_schema_input_type=list[item] | item | None)

@@ -20,6 +20,7 @@ FACTOR_FUNCTIONS = {"C": 1, "factor": 1}
 BASIS_FUNCTIONS = {"ns": 2, "poly": 2}
 SUMMARIES = ("level", "slope", "mean", "first", "highest", "lowest", "count")  # of one column's measurements
 HISTORY_VARIABLES = ("sojourn", "previous_state")
+SINCE_VISIT = "since_visit"  # with visit data: how long ago the state was last seen
 
 _TOKEN = re.compile(
     r"""(?P<literal>"[^"\\]*"|'[^'\\]*'|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)

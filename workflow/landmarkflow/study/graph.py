@@ -50,7 +50,7 @@ class StateGraph:
         while frontier and destination not in frontier:
             following: dict[int, list[tuple[int, ...]]] = {}
             for state, routes in frontier.items():
-                for step in set(self.destinations(state)) - seen:
+                for step in sorted(set(self.destinations(state)) - seen):
                     following.setdefault(step, []).extend((*route, step) for route in routes)
             frontier = {state: routes[:2] for state, routes in following.items()}
             seen |= set(frontier)

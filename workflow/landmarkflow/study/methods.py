@@ -12,15 +12,17 @@ from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.sources import TableSource
 
 REFERENCE, DIRECT, TRANSITION = "reference", "direct", "transition"  # the routes; the first is also its model's name
-REFERENCE_METHOD = "aalen_johansen"
 DEFAULT_MODELS: dict[str, Any] = {
     "direct": {"method": "multinomial"},
     "transition": {"method": "cox"},
     "flexible": {"method": "flexible"},
     "blend": {"method": "blend", "of": ["direct", "transition", "flexible"]},
 }
-TWO_ROUTES = {name: DEFAULT_MODELS[name] for name in (DIRECT, TRANSITION)}
-DEFAULT_MODELS_FOR_VISITS = TWO_ROUTES | {"blend": {"method": "blend", "of": list(TWO_ROUTES)}}
+DEFAULT_MODELS_FOR_VISITS: dict[str, Any] = {
+    "direct": {"method": "multinomial"},
+    "transition": {"method": "panel"},
+    "blend": {"method": "blend", "of": ["direct", "transition"]},
+}
 
 FITTED_METHODS: dict[str, type["FittedMethod"]] = {}  # filled as `landmarkflow.models` is imported
 
@@ -34,6 +36,8 @@ class FittedMethod(Section):
     per_horizon: ClassVar[bool] = True
     weighted: ClassVar[bool] = False  # by the censoring model
     continuous: ClassVar[bool] = False  # it predicts at any horizon within the window
+    needs_visits: ClassVar[bool] = False
+    needs_dates: ClassVar[bool] = False  # of changes; so with visit data it predicts the state last seen
     has_hazards: ClassVar[bool] = False  # a Cox model per edge, whose assumptions can be checked
     tables: ClassVar[tuple[str, ...]] = ()  # of its own, which `describe` gives
     standing: ClassVar[float] = 1  # its share of a blend's weight before any evidence, beside another method's 1
@@ -67,12 +71,17 @@ class FittedMethod(Section):
         """Fits that stand in for refits to these bootstrap replicates, if it has a quicker way to them."""
         return None
 
-    def describe(self, training: Any) -> dict[str, Any]:
+    def describe(self, training: Any, fitted: Any, unshrunk: Any) -> dict[str, Any]:
         return {}
 
     def sentence(self, time_unit: str, window: float) -> str:
         """For the report's Methods, following "'name' was"."""
         raise NotImplementedError
+
+
+def reference_method(at_visits: bool) -> FittedMethod:
+    name = "weighted_shares" if at_visits else "aalen_johansen"
+    return FITTED_METHODS[name](method=name, predictors="")
 
 
 def _blend_weights(value: Any) -> Any:
@@ -118,7 +127,7 @@ class Imported(TableSource):
 
 def _any_listed(_: Any, handler: Any) -> Any:
     """Called when a study is first validated, by which time the methods are listed."""
-    declarable = [kind for name, kind in FITTED_METHODS.items() if name != REFERENCE_METHOD]
+    declarable = [kind for kind in FITTED_METHODS.values() if kind.route != REFERENCE]
     union = reduce(or_, [*declarable, Blend, Imported])
     return handler.generate_schema(Annotated[union, Field(discriminator="method")])
 

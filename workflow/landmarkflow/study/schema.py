@@ -18,6 +18,7 @@ from landmarkflow.study.fields import (
     Positive,
     Section,
     Whole,
+    ascending,
     checked,
     mistake,
     no_repeats,
@@ -28,17 +29,16 @@ from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.methods import (
     DEFAULT_MODELS,
     DEFAULT_MODELS_FOR_VISITS,
-    FITTED_METHODS,
     REFERENCE,
-    REFERENCE_METHOD,
     Blend,
     FittedMethod,
     Imported,
     Method,
+    reference_method,
 )
 from landmarkflow.study.names import fold
 from landmarkflow.study.settings import Bootstrap, Censoring, Report, Updating, Validation
-from landmarkflow.study.sources import Data, Wide
+from landmarkflow.study.sources import Data, Visits, Wide
 from landmarkflow.study.targets import Target
 from landmarkflow.study.targets.first_exit import NO_EXIT
 from landmarkflow.study.targets.occupation import OCCUPATION
@@ -49,10 +49,6 @@ DAYS_PER_UNIT = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, 
 
 def days_per(time_unit: str) -> float | None:
     return DAYS_PER_UNIT.get(fold(time_unit).removesuffix("s"))
-
-
-def _ascending(values: list[float]) -> list[float]:
-    return sorted(no_repeats(values))
 
 
 def _not_empty(values: Any) -> Any:
@@ -69,13 +65,13 @@ class Analysis(Section):
     seed: Annotated[Whole, Field(lt=2**63)] = 1
     states: Annotated[dict[Name, Names], Field(min_length=2, max_length=limits.STATES)]
     landmarks: Annotated[
-        list[Number], Field(min_length=1, max_length=limits.LANDMARKS), one_or_many(Number), AfterValidator(_ascending)
+        list[Number], Field(min_length=1, max_length=limits.LANDMARKS), one_or_many(Number), AfterValidator(ascending)
     ]
     horizons: Annotated[
         list[Positive],
         Field(min_length=1, max_length=limits.HORIZONS),
         one_or_many(Positive),
-        AfterValidator(_ascending),
+        AfterValidator(ascending),
     ]
     predictors: FormulaText = ""
     targets: Annotated[
@@ -96,6 +92,10 @@ class Analysis(Section):
         return StateGraph.declare(self.states)
 
     @property
+    def at_visits(self) -> bool:
+        return False
+
+    @property
     def fit_window(self) -> float:
         return self.window or self.horizons[-1]
 
@@ -107,7 +107,7 @@ class Analysis(Section):
     def fitted_models(self) -> dict[str, FittedMethod]:
         """The models fitted to cohorts, the reference last, with the study's defaults filled in."""
         declared = {name: model for name, model in self.models.items() if isinstance(model, FittedMethod)}
-        declared[REFERENCE] = FITTED_METHODS[REFERENCE_METHOD](method=REFERENCE_METHOD, predictors="")
+        declared[REFERENCE] = reference_method(self.at_visits)
         defaults = {"predictors": self.predictors, "population": self.population}
         return {
             name: model.model_copy(update={k: v for k, v in defaults.items() if getattr(model, k) is None})
@@ -201,6 +201,8 @@ class Analysis(Section):
             if isinstance(model, FittedMethod):
                 if problem := model.check(self.graph, self.horizons, self.fit_window):
                     raise mistake(problem[0], "models", name, *problem[1:])
+                if model.needs_visits and not self.at_visits:
+                    raise mistake("it needs `layout: visits`. For dated changes, use cox.", "models", name, "method")
             elif isinstance(model, Blend):
                 self._check_blend(model, "models", name)
             elif isinstance(model, Imported):
@@ -219,6 +221,12 @@ class Analysis(Section):
                 raise mistake(f"'{member}' is not a model fitted in this study. {hint}", *path, "of")
         if len({self.fitted_models[member].population for member in blend.of}) > 1:
             raise mistake("its members have different populations, so they cannot be mixed.", *path, "of")
+        dated = [member for member in blend.of if self.at_visits and self.fitted_models[member].needs_dates]
+        if 0 < len(dated) < len(blend.of):
+            advice = "Use `method: panel` for the transitions."
+            raise mistake(
+                f"'{dated[0]}' predicts the state last seen, and others the true state. {advice}", *path, "of"
+            )
 
 
 def _need_state(name: str, states: dict[str, list[str]], *path: str) -> None:
@@ -243,6 +251,10 @@ class Study(Analysis):
             if value["data"]["histories"]["layout"] == "visits" and value.get("models") is None:
                 return value | {"models": DEFAULT_MODELS_FOR_VISITS}
         return value
+
+    @property
+    def at_visits(self) -> bool:
+        return isinstance(self.data.histories, Visits)
 
     @property
     def cohorts(self) -> dict[str, Data]:
@@ -281,6 +293,13 @@ class Study(Analysis):
         if isinstance(histories, Wide):
             for state in histories.entered:
                 _need_state(state, self.states, *path, "histories", "entered", state)
+        if isinstance(histories, Visits):
+            for state in histories.exact or ():
+                _need_state(state, self.states, *path, "histories", "exact")
+                if self.states[state]:
+                    raise mistake(
+                        f"'{state}' is not absorbing, and only those can be exact.", *path, "histories", "exact"
+                    )
         if data.time_origin and days_per(self.time_unit) is None:
             raise mistake("dates need a time unit of hours, days, weeks, months or years.", "time_unit")
         if data.time_of_day and not data.time_origin:

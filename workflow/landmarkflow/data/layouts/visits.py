@@ -1,4 +1,4 @@
-"""The `visits` layout: states seen only at visits. A change is dated at the visit that saw it."""
+"""The `visits` layout: the states seen at visits, and stays that date each change at the visit that saw it."""
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,10 @@ def read_visits(rows: Rows, source: sources.Visits) -> Sightings:
     end = _end_of_follow_up(rows, source, subject, time, absorbed)
     followed = run_starts(subject) | (time <= end[subject] + NOISE * np.abs(time).max())
     audit.note(np.count_nonzero(~followed), "Visits and absorptions left out for coming after the end of follow-up")
+    followed &= ~absorbed | run_starts(subject, state)  # an absorption may be repeated
     subject, time, state, absorbed = (a[followed] for a in (subject, time, state, absorbed))
     previous_time, previous_state = np.roll(time, 1), np.roll(state, 1)
-    visits = Visits(subject, time, state)
+    visits = Visits(subject, time, state, source.exact_states(graph))
     changed = visits.changes
 
     still = np.flatnonzero(run_ends(subject) & ~absorbed)
@@ -46,11 +47,8 @@ def read_visits(rows: Rows, source: sources.Visits) -> Sightings:
             chosen = changed[(previous_state[changed] == a) & (state[changed] == b)]
             routes = graph.shortest_routes(a, b)
             if len(routes) > 1:
-                audit.fault(
-                    f"a change from {graph.states[a]} to {graph.states[b]}, which has several shortest routes,",
-                    subject[chosen],
-                    "Declare it as a transition, or remove a route from `states`.",
-                )
+                change = f"Changes from {graph.states[a]} to {graph.states[b]}, which have several shortest routes,"
+                audit.note(len(chosen), f"{change} counted in `transitions` as by {graph.states[routes[0][0]]}")
             for steps_before, via in enumerate(reversed(routes[0][:-1] if routes else ()), 1):
                 # A death on the day of a visit comes after what that visit saw.
                 rank = np.where(previous_time[chosen] == time[chosen], 0.5, 0) - steps_before / 1000

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.models.base import Fit, Groups, Horizons, MatrixRow, saved_as
+from landmarkflow.models.base import DrawnFit, Horizons, MatrixRow, by_outcome, saved_as
 from landmarkflow.models.flexible.bases import Functions
 from landmarkflow.models.flexible.likelihood import LARGEST_LOG_RATE
 from landmarkflow.models.flexible.parts import Evaluated, Part
@@ -19,10 +19,8 @@ from landmarkflow.models.forms import COURSE, DESIGN, each, pairs, plain, record
 from landmarkflow.models.propagation import advance
 from landmarkflow.models.support import Support
 from landmarkflow.storable import storable
-from landmarkflow.study.conservation import check_predictions
 from landmarkflow.study.targets import Process
 
-_PEOPLE_PER_PASS = 4096
 _AGEING_STEPS = 25  # in the window, besides the model's own cuts
 
 
@@ -108,19 +106,13 @@ _HAZARDS = record(
 
 @saved_as("flexible", {"hazards": _HAZARDS, "usual_sojourn": pairs()})
 @dataclass(frozen=True)
-class FlexibleFit(Fit):
+class FlexibleFit(DrawnFit):
     hazards: Hazards
     usual_sojourn: dict[int, float]  # by origin, for someone whose own is not given; NaN if some in training had none
 
     @property
     def replicates(self) -> int:
         return self.hazards.draws
-
-    def moved_to(self, time: float) -> Self:
-        return replace(self, basis=replace(self.basis, landmark=time))
-
-    def informants(self, origin: int) -> int:
-        return self.basis.visitors.get(origin, 0)
 
     def _without_few(self) -> Self:
         edges = zip(self.basis.graph.edges, self.hazards.edges, strict=True)
@@ -133,22 +125,6 @@ class FlexibleFit(Fit):
         unseen = (self.basis.graph.edge_name(edge) for edge in live if not self.hazards.edges[edge].events)
         return Support(cautions=tuple(f"no events on {name}" for name in unseen))
 
-    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
-        passes = (people.take(slice(low, low + _PEOPLE_PER_PASS)) for low in range(0, len(people), _PEOPLE_PER_PASS))
-        return np.concatenate([self._outcomes(part, process, horizons) for part in passes], axis=-1)
-
-    def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
-        able = {process: people for process, people in groups.items() if process.origin in self.basis.origins}
-        traces = {}
-        for process, people in groups.items():
-            shape = (len(horizons), len(process.outcomes), self.hazards.draws, len(people))
-            curves = (
-                self._outcomes(people, process, horizons).reshape(shape) if process in able else np.full(shape, np.nan)
-            )
-            check_predictions(curves.reshape(*shape[:2], -1), process, one_curve=True)
-            traces[process] = np.moveaxis(self._with_time(curves, horizons), 3, 0)
-        return traces
-
     def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
         """From each horizon to the next, unless what happens then depends on the sojourn."""
         if all(hazard.sojourn_cuts is None for hazard in self.hazards.edges):
@@ -157,11 +133,7 @@ class FlexibleFit(Fit):
                     yield start, stop, state, self._states(people, process, state, start, [stop])[0]
 
     def _outcomes(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
-        states = self._states(people, process, process.origin, 0, horizons)
-        outcomes = np.zeros((len(horizons), len(process.outcomes), states.shape[-1]))
-        for state in process.reachable:
-            outcomes[:, process.outcome_of[state]] += states[:, state]
-        return outcomes
+        return by_outcome(self._states(people, process, process.origin, 0, horizons), process)
 
     def _states(self, people: People, process: Process, state: int, since: float, horizons: Horizons) -> np.ndarray:
         """(horizon, derived state, draw and person), from being in `state` at the time `since` after the landmark."""

@@ -36,7 +36,7 @@ _LEARNED = {
 
 class Flexible(FittedMethod, Switches):
     route = TRANSITION
-    per_study = continuous = True
+    per_study = continuous = needs_dates = True
     per_target = per_horizon = False
     tables = TABLES
     standing = 18
@@ -60,11 +60,10 @@ class Flexible(FittedMethod, Switches):
         counts = (training.sample.replicate(seed, number).counts for number in numbers)
         return [_as_fit(training, estimation, _drawn(estimation, counts, [seed, numbers.start], 0 in numbers))]
 
-    def describe(self, training: Training) -> dict[str, pd.DataFrame]:
+    def describe(self, training: Training, fitted: object, unshrunk: object) -> dict[str, pd.DataFrame]:
         estimation = self._estimate(training)
-        fitted = _fitted(estimation)
         counts = (training.sample.replicate(0, number).counts for number in range(_DRAWS_FOR_CURVES))
-        return describe(estimation, fitted, _drawn(estimation, counts, [0], True))
+        return describe(estimation, _fitted(estimation), _drawn(estimation, counts, [0], True))
 
     def _estimate(self, training: Training) -> Estimation:
         sample, sampling = thinned(training.sample)
@@ -159,6 +158,6 @@ def _as_fit(training: Training, estimation: Estimation, hazards: Hazards) -> Stu
             for origin, known in sojourns.items()
             if len(known) >= SMALLEST_GROUP
         }
-        basis = replace(here.basis(information, design.variables), visitors=visitors)
+        basis = replace(here.basis(information, design.variables, dates=True), visitors=visitors)
         fits[landmark] = FlexibleFit(basis, {design.formula: design}, hazards, usual)
     return StudyFit({**fits})

@@ -10,6 +10,7 @@ from landmarkflow.models.flexible.bases import Axis
 from landmarkflow.models.flexible.estimation import Estimation
 from landmarkflow.models.flexible.fit import EdgeHazard, Hazards
 from landmarkflow.models.flexible.parts import LAG, SOJOURN, TIME, Evaluated, Part
+from landmarkflow.models.normal import Z95
 from landmarkflow.study.limits import SMALLEST_GROUP
 
 COLUMNS = {
@@ -122,7 +123,7 @@ def _shown(estimation: Estimation, term: int) -> tuple[np.ndarray, list[str], np
 
 def _rows(term: str, view: str, values: np.ndarray, levels: list[str], log_ratios: np.ndarray) -> Iterator[Row]:
     """`log_ratios` (value, fit): the model's, the less shrunk fit's, then the draws'. Intervals reach the first."""
-    estimate, centre, reach = log_ratios[:, 0], log_ratios[:, 1], 1.96 * log_ratios[:, 2:].std(1, ddof=1)
+    estimate, centre, reach = log_ratios[:, 0], log_ratios[:, 1], Z95 * log_ratios[:, 2:].std(1, ddof=1)
     reach[reach < 1e-12] = np.nan  # where the ratio is 1 by definition
     bounds = np.exp(
         np.clip([estimate, np.minimum(centre - reach, estimate), np.maximum(centre + reach, estimate)], -300, 300)

@@ -19,6 +19,7 @@ from landmarkflow.evaluation.trajectories import profile_table
 from landmarkflow.models.base import Horizons, curve_grid
 from landmarkflow.models.censoring import CensoringModel, Reach, fit_censoring
 from landmarkflow.pipeline.jobs import Outputs, stage
+from landmarkflow.study.formula import SINCE_VISIT
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.schema import STUDY
 from landmarkflow.study.settings import Validation
@@ -75,12 +76,15 @@ def describe(
     if folds:
         folds.of(cohort)  # refuses a member without a fold, before anything is fitted
     profiles = choose_profiles(cohort, declared, formula, population)
+    shown = list(dict.fromkeys([*variables, SINCE_VISIT] if cohort.visits else variables))
     tables = {
         "transitions": description.window_transitions(cohort),
-        "baseline": description.baseline_table(cohort, variables),
-        "profiles": profile_table(cohort.graph, profiles, cohort.landmark, variables),
+        "baseline": description.baseline_table(cohort, shown),
+        "profiles": profile_table(cohort.graph, profiles, cohort.landmark, shown),
     }
-    ranges = {name: description.training_range(cohort.people[name]) for name in variables}
+    ranges = {
+        name: description.training_range(cohort.people[name]) for name in dict.fromkeys([*variables, *cohort.stale])
+    }
     return {"ranges": ranges, "profiles": profiles, "tables": tables}
 
 

@@ -11,7 +11,7 @@ from landmarkflow.evaluation import agreement, alignment, calibration, support
 from landmarkflow.evaluation.alignment import Pairs
 from landmarkflow.evaluation.folds import Folds
 from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
-from landmarkflow.evaluation.predictions import ByOrigin, Predictions
+from landmarkflow.evaluation.predictions import ByOrigin, Predictions, scorable
 from landmarkflow.evaluation.scores import score_landmark
 from landmarkflow.evaluation.verdicts import Evidence, recommend, verdict_table
 from landmarkflow.models.new_people import Block
@@ -30,20 +30,26 @@ def align(estimands: Mapping[str, Estimand], target: Target, landmark: float) ->
     return {"pairs": alignment.pair_status(table), "tables": {"alignment": table}}
 
 
-@stage("scores", "evidence", "tables")
+@stage("scores", "evidence", "answering", "tables")
 def score(
     cohort: Cohort, predictions: Mapping[str, Predictions], outcomes: Outcomes, folds: Folds | None, pairs: Pairs
 ) -> Outputs:
+    predictions = scorable(predictions)
+    answering = [name for name, of in predictions.items() if not all(cell.obstacles for cell in of.support.values())]
     scores, comparison, evidence = score_landmark(cohort, predictions, outcomes, folds and folds.of(cohort), pairs)
-    return {"evidence": evidence, "tables": {"scores": scores, "comparison": comparison}}
+    return {"evidence": evidence, "answering": answering, "tables": {"scores": scores, "comparison": comparison}}
 
 
 @stage("verdicts", "tables")
 def verdicts(
-    evidence: Sequence[Evidence], target: Target, routes: Mapping[str, str], candidates: Sequence[str]
+    evidence: Sequence[Evidence],
+    answering: Sequence[Sequence[str]],
+    target: Target,
+    routes: Mapping[str, str],
+    candidates: Sequence[str],
 ) -> Outputs:
     table = verdict_table(target, evidence, routes)
-    model, reason = recommend(table, candidates)
+    model, reason = recommend(table, [name for name in candidates if any(name in names for names in answering)])
     advice = pd.DataFrame([{"target": target.name, "model": model, "reason": reason}])
     return {"tables": {"verdicts": table, "recommendations": advice}}
 
@@ -60,7 +66,7 @@ def diagnose(
     variables: Sequence[str],
     blends: Sequence[str],
 ) -> Outputs:
-    tables = calibration.calibrate_landmark(cohort.graph, predictions, outcomes)
+    tables = calibration.calibrate_landmark(cohort.graph, scorable(predictions), outcomes)
     routes = alignment.route_pairs(pairs, blends)
     compared = agreement.agreement(cohort, predictions, routes, outcomes.target, outcomes.horizons)
     tables |= {name: table.assign(cohort=role) for name, table in compared.items()}

@@ -12,7 +12,7 @@ from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.sample import Sample
 from landmarkflow.evaluation.blend import Weights, predict_inner
-from landmarkflow.evaluation.effects import slope_tables
+from landmarkflow.evaluation.effects import fit_unshrunk, slope_tables
 from landmarkflow.evaluation.folds import Folds, Split
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.evaluation.refitting import fit_folds, fit_replicates, splits_for
@@ -73,8 +73,9 @@ def inspect(
     model: str, method: FittedMethod, fit: Fitted, follow_ups: Mapping[float, FollowUp], **given: Any
 ) -> Outputs:
     training = whole_training(**given)
-    tables = slope_tables(method, fit, training, follow_ups)
-    tables |= method.describe(replace(training, condition=method.population or ""))
+    unshrunk = fit_unshrunk(method, fit, training)
+    tables = slope_tables(fit, unshrunk, training, follow_ups)
+    tables |= method.describe(replace(training, condition=method.population or ""), fit, unshrunk)
     for table in tables.values():
         table.insert(0, "model", model)
     cohorts = training.sample.cohorts
