@@ -1,5 +1,7 @@
 """Exhibits on states that are seen only at visits."""
 
+from functools import partial
+
 from landmarkflow.report.exhibit import Exhibit, chart, layer, number
 from landmarkflow.report.results import Results
 from landmarkflow.study.formula import SINCE_VISIT
@@ -23,7 +25,7 @@ def visits(results: Results) -> list[Exhibit]:
 
 def _of_panel_models(results: Results) -> list[Exhibit]:
     time = number("horizon", f"Time since the landmark ({results.unit})")
-    share = {"title": "Share in the state", "axis": {"format": "%"}}
+    share = partial(number, title="Share in the state", axis={"format": "%"})
     seen = "isValid(datum.observed)"
     rates = results["intensities"]
     rates = rates.assign(transition=rates["from"].astype("str") + "\u2192" + rates["to"].astype("str"))
@@ -39,9 +41,9 @@ def _of_panel_models(results: Results) -> list[Exhibit]:
             ["landmark", "origin", "model"],
             ["state", "horizon", "expected", "observed", "lower", "upper"],
             chart(
-                layer("rule", seen, x=time, y=number("lower", **share), y2={"field": "upper"}),
-                layer("point", seen, x=time, y=number("observed", **share)),
-                layer("line", x=time, y=number("expected", **share)),
+                layer("rule", seen, x=time, y=share("lower"), y2={"field": "upper"}),
+                layer("point", seen, x=time, y=share("observed")),
+                layer("line", x=time, y=share("expected")),
             ),
             "state",
         ),
