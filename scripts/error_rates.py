@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.evaluation.calibration import calibrate
+from landmarkflow.evaluation.cells import Binary
 from landmarkflow.evaluation.headlines import CANNOT_TELL
 from landmarkflow.evaluation.metrics.brier import brier
 from landmarkflow.pipeline.memory import Memory
@@ -82,7 +83,9 @@ def truth_under_censoring(seed: int) -> dict[str, float]:
         found.append((truth[..., known], seen.labels[0][-1, known], seen.weights[0][-1, known]))
     truth, labels, weights = found[0]
     score, distorted = brier(*found[0]).value[-1], [truth**power for power in (0.6, 1.5)]
-    measures = {row.get("metric"): row.get("estimate") for _, row in calibrate(truth[0, 2], labels == 2, weights)}
+    measures = {
+        row.get("metric"): row.get("estimate") for _, row in calibrate(Binary(truth[0, 2], labels == 2, weights))
+    }
     return {
         "truth beats both distortions": all(score < brier(p / p.sum(1), labels, weights).value[-1] for p in distorted),
         "calibration slope of the truth": measures["slope"] or np.nan,

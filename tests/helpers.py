@@ -17,8 +17,8 @@ from landmarkflow.data.dataset import ingest
 from landmarkflow.data.sample import AtLandmark, Sample
 from landmarkflow.data.selection import select
 from landmarkflow.evaluation.folds import assign_folds
-from landmarkflow.models.base import fit_model
 from landmarkflow.models.censoring import fit_censoring
+from landmarkflow.models.fitting import fit_model
 from landmarkflow.models.training import Training
 from landmarkflow.pipeline.cache import address
 from landmarkflow.pipeline.messages import close

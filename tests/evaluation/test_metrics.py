@@ -3,6 +3,7 @@ import pytest
 
 from landmarkflow.evaluation import inference
 from landmarkflow.evaluation.calibration import calibrate
+from landmarkflow.evaluation.cells import Binary
 from landmarkflow.evaluation.metrics import METRICS
 from landmarkflow.evaluation.metrics.auc import auc
 from landmarkflow.evaluation.metrics.brier import brier
@@ -50,7 +51,7 @@ def test_calibrations_standard_errors_match_the_spread_over_samples():
     random, found = np.random.default_rng(1), []
     for _ in range(400):
         p = random.uniform(0.05, 0.7, 600)
-        rows = calibrate(p, random.random(600) < p, random.uniform(1, 3, 600))
+        rows = calibrate(Binary(p, random.random(600) < p, random.uniform(1, 3, 600)))
         ratio, slope = [row for _, row in rows if row.get("metric") in ("observed_expected", "slope")]
         found.append([(row["estimate"], (row["upper"] - row["lower"]) / 3.92) for row in (ratio, slope)])
     values, errors = np.array(found).T
@@ -125,7 +126,7 @@ def test_calibration_finds_the_true_slope(truth, spread):
         odds = (p[0, outcome] / (1 - p[0, outcome])) ** spread
         rows = {
             row["metric"]: row
-            for table, row in calibrate(odds / (1 + odds), labels == outcome, weights)
+            for table, row in calibrate(Binary(odds / (1 + odds), labels == outcome, weights))
             if table == "calibration"
         }
         assert (

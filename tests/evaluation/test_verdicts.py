@@ -52,18 +52,25 @@ def test_the_two_routes_are_tested_alone_and_other_pairs_in_families():
     assert (other["verdict"], other["p_holm"]) == ("the data cannot tell", 2 * other["p_value"])
 
 
+EVERYONE = dict.fromkeys(METHODS, 100)
+
+
 def test_the_recommendation_ignores_the_order_of_declaration():
     scores = {"cox": 0.001, "reset": 0, "blend": 0, "direct": 0.05, "reference": 0.1}
-    (found,) = {
-        recommend(table(scores, [*order, "reference"]), list(METHODS)) for order in permutations(list(METHODS)[:4])
-    }
+    (found,) = {recommend(table(scores, [*order, "reference"]), EVERYONE) for order in permutations(list(METHODS)[:4])}
     assert found[0] == "blend"
     assert "clearly better than direct, reference. The data cannot tell it from cox, reset." in found[1]
 
 
 def test_neither_a_model_that_answers_for_few_nor_one_worse_than_nothing_is_recommended():
     scores = {"cox": 0, "reset": 0.02, "blend": 0.02, "direct": 0.02, "reference": 0.01}
-    model, reason = recommend(table(scores, outcomes=50), list(METHODS))
+    model, reason = recommend(table(scores, outcomes=50), EVERYONE)
     assert model == "reference"
     assert reason.endswith("fewer outcomes: cox.")
-    assert recommend(verdict_table(OCCUPATION, [{}], METHODS), ["cox", "reference"])[0] == "cox"
+    assert recommend(verdict_table(OCCUPATION, [{}], METHODS), {"cox": 9, "reference": 9})[0] == "cox"
+
+
+def test_neither_an_imported_model_nor_one_that_predicts_few_cells_is_recommended():
+    scores = {"cox": 0, "reset": 0.02, "blend": 0.01, "direct": 0.03, "reference": 0.1}
+    assert recommend(table(scores), EVERYONE | {"cox": 0})[0] == "blend"
+    assert recommend(table(scores), dict.fromkeys(METHODS, 50) | {"reset": 100})[0] == "reset"

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from landmarkflow.evaluation.refitting import fit_replicates
 from landmarkflow.models.direct import Multinomial
+from landmarkflow.models.fitting import fit_replicates
 from landmarkflow.simulation.cohorts import true_probabilities
 from tests.helpers import (
     GRAPH,

@@ -10,8 +10,8 @@ from landmarkflow.data.cohort import with_updates
 from landmarkflow.data.covariates import Column
 from landmarkflow.data.dataset import ingest
 from landmarkflow.data.sample import Sample
-from landmarkflow.models.base import fit_model
 from landmarkflow.models.dropout import stabilised_weights
+from landmarkflow.models.fitting import fit_model
 from landmarkflow.models.flexible.evidence import Quadratic, log_bayes_factors
 from landmarkflow.models.flexible.likelihood import Likelihood
 from landmarkflow.models.flexible.method import Flexible
@@ -266,7 +266,7 @@ def test_draws_spread_as_the_estimate_does():
     """With one constant rate, the log of the hazard has variance 1 / events."""
     training = training_at(deaths(lambda a, b, c: 0 * a, 2000), [0])
     cohort = training.sample.cohorts[0]
-    (drawn,) = flexible("").replicates(training, 1, range(400))
+    _, (drawn,) = flexible("").replicates(training, 1, range(400))
     process = derive(MORTAL_GRAPH, "occupation", 0)
     alive = drawn.at(0).traces({process: cohort.people.take(slice(1))}, (0.0, 3.0))[process][1:, 0, 1, 0, 0]
     assert np.log(-np.log(alive)).std() == pytest.approx(drawn.at(0).hazards.edges[0].events ** -0.5, rel=0.12)

@@ -74,7 +74,7 @@ def test_unequal_weights_count_as_their_effective_sample_size():
     random = np.random.default_rng(1)
     cohort = cohort_of(mortality(random.exponential(3, 80), 9, x=random.normal(size=80)), 0, 3, MORTAL_GRAPH)
     (design, x), labels, weights = cohort.design("x"), random.integers(2, size=80), random.lognormal(size=80)
-    cell = fit_categorical(x, design, labels, 2, np.ones(80), weights, 6.0)
+    cell = fit_categorical(x, design.blocks, labels, 2, np.ones(80), weights, 6.0)
     score = (weights * (labels - cell.probabilities(x)[1])) @ x[0] * weights.sum() / (weights @ weights)
     assert score == pytest.approx(6 / 2 * cell.regression.slopes[0, 1] * x.var())  # each outcome has half the slope
 
@@ -104,7 +104,7 @@ def test_an_interaction_survives_imputation_and_a_fold_learns_its_own_means():
     assert fit(cohort, "cox", predictors="arm*age").hazards[0].regression.slopes[2, 0] == pytest.approx(0.06, abs=0.009)
     age = cohort.people["age"].values
     (design,) = fit(cohort, "cox", predictors="age", weights=1.0 * ~(age < 70)).designs.values()
-    assert design.means["age"] == pytest.approx(age[age >= 70].mean())
+    assert design.imputer.mean[0] == pytest.approx(age[age >= 70].mean())
 
 
 def test_predict_names_what_it_filled_in_and_refuses_a_blank_that_training_never_had(tmp_path):

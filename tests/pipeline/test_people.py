@@ -185,6 +185,10 @@ def test_a_newer_or_damaged_model_is_refused(tmp_path):
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_model_saved_in_any_format_still_predicts_the_same(version):
     folder = ROOT / "tests" / "frozen" / f"format{version}"
-    found, expected = predict(folder / "model.npz", folder / "people.csv"), pd.read_csv(folder / "predictions.csv")
+    found, expected = (
+        predict(folder / "model.npz", folder / "people.csv", intervals=version > 1),
+        pd.read_csv(folder / "predictions.csv"),
+    )
     assert found[CELL].astype(str).equals(expected.astype({"landmark": float, "horizon": float})[CELL].astype(str))
-    np.testing.assert_allclose(found["probability"], expected["probability"], atol=1e-9)
+    figures = expected.filter(["probability", "lower", "upper"])
+    np.testing.assert_allclose(found[figures.columns], figures, atol=1e-9)

@@ -69,7 +69,7 @@ def test_their_origin_is_counted_and_predicted_but_never_summarised(results):
     mentions = {
         name for name, table in results.items() if table.filter(["origin", "from", "group"]).eq("Graft").any(axis=None)
     }
-    assert mentions == {"cohort", "transitions", "support", "predictions", "profiles"}
+    assert mentions == {"cohort", "transitions", "support", "predictions", "outcomes", "profiles"}
     assert "hiv" not in set(results["baseline"].query("origin == 'all'")["variable"])
     assert all(
         results[name]["subjects"].min() >= 5 for name in ("baseline", "scores", "comparison", "calibration_groups")

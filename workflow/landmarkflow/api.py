@@ -101,10 +101,12 @@ def load_results(results: AnyPath) -> Tables:
     return Tables(Path(results))
 
 
-def predict(results: AnyPath, people: Given, history: Given | None = None, **options: object) -> pd.DataFrame:
+def predict(
+    results: AnyPath, people: Given, history: Given | None = None, intervals: bool = False, **options: object
+) -> pd.DataFrame:
     """Predict new people from a results folder or a saved model.
 
     `people` has `id`, `landmark`, `state` and the predictors, and `history` their repeated measurements.
-    `options` are those of a table in a study file, such as `decimal` or `encoding`.
+    `intervals` adds `lower` and `upper`. `options` are those of a table in a study file, such as `decimal`.
     """
-    return NewPredictions(published_model(Path(results)), people, options, history).frame()
+    return NewPredictions(published_model(Path(results)), people, options, history, intervals).frame()

@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("people", type=Path, help="a table with id, landmark, state and the predictors")
     predict.add_argument("--output", type=Path, required=True, help="a .csv or .parquet file")
     predict.add_argument("--history", type=Path, metavar="FILE", help="their repeated measurements, with id and time")
+    predict.add_argument("--intervals", action="store_true", help="add 95%% intervals, as lower and upper")
     for option in _TABLE_OPTIONS:
         predict.add_argument(f"--{option}", help="as for a table in a study file")
     clean = commands.add_parser("clean", help="drop the cache entries that the last run did not use")
@@ -82,7 +83,8 @@ def _run(given: argparse.Namespace, passed_on: list[str]) -> int:
 
         options = {name: getattr(given, name) for name in _TABLE_OPTIONS}
         refuse_to_replace(given.output, given.results)
-        print(NewPredictions(published_model(given.results), given.people, options, given.history).write(given.output))
+        model = published_model(given.results)
+        print(NewPredictions(model, given.people, options, given.history, given.intervals).write(given.output))
     else:
         from landmarkflow.pipeline.session import clean, default_results
 

@@ -66,3 +66,38 @@ rule verdicts:
     localrule: True
     run:
         session.run(wildcards.key)
+
+
+rule by_subgroup:
+    """Score and calibrate within subgroups and sites."""
+    input:
+        cohort=reads("cohort"),
+        predictions=reads("predictions"),
+        outcomes=reads("outcomes"),
+        folds=reads("folds"),
+    output:
+        tables=cached("by_subgroup/{key}/tables.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule list_outcomes:
+    """Write out each subject's outcomes, weights and fold."""
+    input:
+        cohort=reads("cohort"),
+        outcomes=reads("outcomes"),
+        folds=reads("folds"),
+    output:
+        rows=cached("list_outcomes/{key}/rows.parquet"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)

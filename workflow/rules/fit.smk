@@ -101,6 +101,7 @@ rule inspect:
         follow_ups=reads("follow_ups"),
     output:
         tables=cached("inspect/{key}/tables.npz"),
+        unshrunk=cached("inspect/{key}/unshrunk.npz"),
         hazards=cached("inspect/{key}/hazards.parquet"),
     log:
         session.log,
@@ -111,7 +112,7 @@ rule inspect:
         session.run(wildcards.key)
 
 
-rule save_model:
+rule gather_model:
     """Gather what predicting for new people needs."""
     input:
         fits=reads("fits"),
@@ -120,10 +121,57 @@ rule save_model:
         ranges=reads("ranges"),
         reaches=reads("reaches"),
     output:
-        fitted=cached("save_model/{key}/fitted.npz"),
-        model=cached("save_model/{key}/model.npz"),
+        fitted=cached("gather_model/{key}/fitted.npz"),
     log:
         session.log,
     localrule: True
+    run:
+        session.run(wildcards.key)
+
+
+rule pack_replicates:
+    """Make a compact copy of the replicates, for intervals."""
+    input:
+        shards=reads("shards"),
+    output:
+        archive=cached("pack_replicates/{key}/archive.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule save_model:
+    """Write the model file."""
+    input:
+        model=reads("model"),
+        replicates=reads("replicates"),
+    output:
+        saved=cached("save_model/{key}/saved.npz"),
+        model=cached("save_model/{key}/model.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)
+
+
+rule specify:
+    """Tabulate the intercepts, bases, baselines and imputation."""
+    input:
+        model=reads("model"),
+    output:
+        tables=cached("specify/{key}/tables.npz"),
+        steps=cached("specify/{key}/steps.csv"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
     run:
         session.run(wildcards.key)

@@ -60,3 +60,22 @@ rule update:
     localrule: True
     run:
         session.run(wildcards.key)
+
+
+rule contrast:
+    """Compare the mean risks under two values of a predictor."""
+    input:
+        cohort=reads("cohort"),
+        fits=reads("fits"),
+        archives=reads("archives"),
+        follow_ups=reads("follow_ups"),
+        blends=reads("blends"),
+    output:
+        tables=cached("contrast/{key}/tables.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)

@@ -107,6 +107,8 @@ class Cohort:
     updates: dict[str, Updates] = field(default_factory=dict)  # of the variables of `censoring_formula`
     censoring_formula: str = ""  # if it has any updates
     visits: VisitWindow | None = None  # if a change can go unseen; the paths then date it at the visit that saw it
+    cluster: np.ndarray | None = None  # each member's, unless everyone is alone
+    imputations: int = 0  # that a fit makes of its missing values
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -277,6 +279,7 @@ def build_cohort(
         Paths(subject, start, stop, histories.source[stays].astype(np.int8), destination.astype(np.int8)),
         np.concatenate([[0.0], np.repeat(times, instants)]),
         visits=visits,
+        cluster=dataset.cluster[histories.subject[current]] if dataset.clustered else None,
     )
 
 

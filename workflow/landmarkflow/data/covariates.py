@@ -45,6 +45,7 @@ class People:
     baselines: dict[str, str] = field(default_factory=dict)  # the level that a column's others are compared with
     pasts: dict[str, Past] = field(default_factory=dict)  # a column's measurements so far, where they are needed
     lenient: bool = False  # an expression without a value, such as log(0), is missing and not a mistake
+    newcomers: bool = False  # not the study's own, so they may lack a level that a condition names
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -59,7 +60,7 @@ class People:
         return self.columns[fold(name)]
 
     def only(self, names: Sequence[str]) -> "People":
-        return People(self.ids, {name: self[name] for name in names}, pasts=self.pasts)
+        return People(self.ids, {name: self[name] for name in names}, pasts=self.pasts, newcomers=self.newcomers)
 
     def take(self, rows: np.ndarray | slice) -> "People":
         columns = {name: column.take(rows) for name, column in self.columns.items()}

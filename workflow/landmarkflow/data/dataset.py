@@ -14,7 +14,7 @@ from landmarkflow.data.layouts.endpoints import declared_endpoints
 from landmarkflow.data.layouts.reading import READERS, suggesting_a_layout
 from landmarkflow.data.layouts.rows import Rows
 from landmarkflow.data.layouts.visits import count_ambiguous
-from landmarkflow.data.subjects import holder, number_subjects, row_per_subject
+from landmarkflow.data.subjects import holder, number_subjects, read_clusters, row_per_subject
 from landmarkflow.data.table import Table
 from landmarkflow.data.times import NOISE, merge_close
 from landmarkflow.errors import Problems, UserError
@@ -40,6 +40,11 @@ class Dataset:
     keys: np.ndarray  # a 64-bit hash of each id
     cluster: np.ndarray  # 0, 1, 2, ... without gaps
     visits: Visits | None = None
+    external: bool = False
+
+    @property
+    def clustered(self) -> bool:
+        return bool(self.cluster.max() + 1 < len(self.ids))
 
     def all_notes(self, targets: Sequence[Target]) -> dict[str, bool]:
         notes = dict(self.notes)
@@ -55,7 +60,14 @@ class Dataset:
         return np.bincount(edge[edge >= 0], minlength=len(self.graph.edges))
 
 
-def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, pd.DataFrame] | None = None) -> Dataset:
+def ingest(
+    data: Data,
+    graph: StateGraph,
+    time_unit: str,
+    frames: Mapping[str, pd.DataFrame] | None = None,
+    cluster: str | None = None,
+    external: bool = False,
+) -> Dataset:
     """`frames`, by path, stand in for files."""
     source, problems = data.histories, Problems()
     tables = _read_tables(data, frames or {})
@@ -86,8 +98,14 @@ def ingest(data: Data, graph: StateGraph, time_unit: str, frames: Mapping[str, p
     if seen.visits and SINCE_VISIT in {*covariates, *unusable}:
         raise UserError(f"With `layout: visits`, '{SINCE_VISIT}' is computed from the history. Rename that column.")
     hashes = pd.util.hash_array(ids.astype(object), categorize=False)
+    clusters = np.arange(len(ids))
+    if cluster and external and not any(cluster in table for table in tables):
+        audit.notes[f"There is no column '{cluster}', so these people are taken as independent."] = True
+    elif cluster:
+        clusters = read_clusters(cluster, tables, index)
+        audit.notes[f"Clusters of {cluster}, where a blank is a cluster of one: {clusters.max() + 1:,}."] = False
     return Dataset(
-        graph, ids, histories, since, covariates, unusable, audit.notes, hashes, np.arange(len(ids)), seen.visits
+        graph, ids, histories, since, covariates, unusable, audit.notes, hashes, clusters, seen.visits, external
     )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from landmarkflow.data.covariates import Column, People, id_like, recode
 from landmarkflow.data.expressions import evaluate, numbers
+from landmarkflow.data.imputer import Imputer
 from landmarkflow.data.pasts import Course
 from landmarkflow.data.summaries import learn_courses, with_summaries
 from landmarkflow.errors import UserError, first_few
@@ -38,10 +40,7 @@ class Design:
     indicators: tuple[str, ...]  # variables that get a column for being missing
     names: tuple[str, ...]
     blocks: tuple[Block, ...]
-    # What stands in for a missing value, before any interaction is formed: a number's mean, by variable;
-    # and for a category or a condition, the means of its columns, by factor.
-    means: dict[str, float] = field(default_factory=dict)
-    fills: dict[str, np.ndarray] = field(default_factory=dict)
+    imputer: Imputer | None = None  # of the `features`, before any basis or interaction is formed
     courses: dict[str, Course] = field(default_factory=dict)  # by variable, for level() and slope()
 
     @property
@@ -59,10 +58,14 @@ class Design:
 
     def matrix(self, people: People) -> np.ndarray:
         """Shaped (column, person), with no intercept."""
-        formula, coded = parse_formula(self.formula), self._coded(people)
-        for text, fill in self.fills.items():
-            if (absent := np.isnan(coded[text])).any():
-                coded[text] = np.where(absent, fill[:, None], coded[text])
+        formula, coded = parse_formula(self.formula), self.features(people)
+        if self.imputer and any(np.isnan(rows.sum()) for rows in coded.values()):
+            filled = self.imputer.filled(np.vstack(list(coded.values())))
+            coded = dict(zip(coded, np.split(filled, np.cumsum(list(map(len, coded.values())))), strict=False))
+        if self._derived:
+            plain = People(people.ids, {name: Column(coded[text][0]) for name, text in self._plain.items()})
+            coded |= {text: self._code(formula.factors[text], plain) for text in self._derived}
+        coded |= {text: self.basis(text, coded[text][0]) for text in self.knots}
         rows = []
         for term in formula.terms:
             parts = [coded[text][_first_column(text, term, formula.terms, self.levels) :] for text in term]
@@ -92,11 +95,8 @@ class Design:
         return replace(self, courses=learn_courses(people, self.variables, weights))
 
     def imputing_from(self, people: People, weights: np.ndarray) -> "Design":
-        people = with_summaries(people, self.courses, self.courses)
-        numeric = [name for name in self.variables if people[name].levels is None]
-        design = replace(self, means={name: float(_mean(people[name].values[None], weights)[0]) for name in numeric})
-        fills = {text: np.nan_to_num(_mean(columns, weights)) for text, columns in design._coded(people).items()}
-        return replace(design, fills=fills)
+        features = np.vstack([np.empty((0, len(people))), *self.features(people).values()])
+        return replace(self, imputer=Imputer.learn(features, weights, incomplete=bool(self.indicators)))
 
     def values(self, people: People) -> dict[str, np.ndarray]:
         """Each factor as one number or level per person, NaN where missing. A basis gives its argument."""
@@ -107,19 +107,44 @@ class Design:
             values[text] = self._level(factor, people)[1] if text in self.levels else numbers(node, people)
         return values
 
-    def _coded(self, people: People) -> dict[str, np.ndarray]:
-        """Each factor's columns. Arithmetic sees the means, but a category or a condition stays unknown."""
+    def features(self, people: People) -> dict[str, np.ndarray]:
+        """Each factor as rows, NaN where missing: one for every level, or else a number. A basis gives its argument."""
         people = with_summaries(people, self.courses, self.courses)
-        filled = {
-            name: Column(np.where(np.isnan(people[name].values), mean, people[name].values))
-            for name, mean in self.means.items()
-            if people[name].levels is None and np.isnan(people[name].values).any()
-        }
-        imputed = replace(people, columns=people.columns | filled)
-        return {
-            text: self._code(factor, people if text in self.levels or factor.tests else imputed)
-            for text, factor in parse_formula(self.formula).factors.items()
-        }
+        factors = parse_formula(self.formula).factors
+        return {text: self._code(factor, people) for text, factor in factors.items() if text not in self._derived}
+
+    @cached_property
+    def _plain(self) -> dict[str, str]:
+        """The factors that are just a number, by their variable."""
+        factors = parse_formula(self.formula).factors.items()
+        return {f.variables[0]: text for text, f in factors if isinstance(f.tree, ast.Name) and text not in self.levels}
+
+    @cached_property
+    def _derived(self) -> list[str]:
+        """Polynomials in those are formed after imputation, as interactions are. So a shift changes nothing."""
+        factors = parse_formula(self.formula).factors.items()
+        return [text for text, f in factors if f.polynomial and set(f.variables) <= set(self._plain)]
+
+    @property
+    def feature_names(self) -> list[str]:
+        factors = parse_formula(self.formula).factors
+        return [
+            name
+            for text in factors
+            if text not in self._derived
+            for name in ([f"{text}[{level}]" for level in self.levels[text]] if text in self.levels else [text])
+        ]
+
+    def basis(self, text: str, values: np.ndarray) -> np.ndarray:
+        """A spline's or a polynomial's columns."""
+        factor, knots = parse_formula(self.formula).factors[text], np.array(self.knots[text])
+        if _call(factor)[0] == "ns":
+            return natural_spline(values, knots)
+        return (values - knots[0]) ** np.arange(1, _basis_size(factor) + 1)[:, None]
+
+    def argument(self, text: str) -> str:
+        """Of a basis."""
+        return ast.unparse(_call(parse_formula(self.formula).factors[text])[1][0])
 
     def knows(self, people: People) -> np.ndarray:
         factors = parse_formula(self.formula).factors
@@ -144,20 +169,7 @@ class Design:
                 )
             return np.where(np.isnan(codes), np.nan, codes == np.arange(len(levels))[:, None])
         function, arguments = _call(factor)
-        if function not in BASIS_FUNCTIONS:
-            return numbers(factor.tree, people)[None]
-        values, knots = numbers(arguments[0], people), np.array(self.knots[factor.text])
-        if function == "ns":
-            return natural_spline(values, knots)
-        return (values - knots[0]) ** np.arange(1, _basis_size(factor) + 1)[:, None]
-
-
-def _mean(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Of each row of (column, person) over those who have it, or NaN if they are too few to summarise."""
-    known = weights * ~np.isnan(columns).any(0)
-    if np.count_nonzero(known) < limits.SMALLEST_GROUP:
-        return np.full(len(columns), np.nan)
-    return np.nan_to_num(columns) @ known / known.sum()
+        return numbers(arguments[0] if function in BASIS_FUNCTIONS else factor.tree, people)[None]
 
 
 def natural_spline(values: np.ndarray, knots: np.ndarray) -> np.ndarray:

@@ -115,9 +115,9 @@ def _comparable(node: ast.expr, column: Column, column_node: ast.expr, people: P
         return recode(other, [-1 if level is None else level for level in places])
     text = node.value if isinstance(node.value, str) else number_text(float(str(node.value)))
     if column.levels is not None:
-        if (level := find_level(text, column.levels)) is None:
+        if (level := find_level(text, column.levels)) is None and not people.newcomers:
             raise UserError(f"'{name}' has no level '{text}'. {suggestion(text, column.levels)}")
-        return np.full(len(people), float(level))
+        return np.full(len(people), float(-1 if level is None else level))
     try:
         return np.full(len(people), float(FLAGS.get(value_key(text), text)))
     except ValueError:

@@ -1,13 +1,14 @@
 """A sample of subjects, the unit of fitting. The whole study, a fold's training set and a replicate are each one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.covariates import People
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.design import Design
 from landmarkflow.data.visit_pairs import VisitPairs, pair_visits
@@ -20,6 +21,11 @@ class AtLandmark:
     cohort: Cohort
     counts: np.ndarray  # (member,)
     population: str = ""
+    completed: People | None = None  # the cohort's people in one of several imputations
+
+    @property
+    def people(self) -> People:
+        return self.completed or self.cohort.people
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -30,7 +36,7 @@ class AtLandmark:
         """A design and its matrix for every member. Its knots, courses and imputation come from the sample alone."""
         design, x = self.cohort.design(formula)
         learned = design.relearned(self.cohort.people, self.counts, self.weights)
-        return learned, x if learned is design else learned.matrix(self.cohort.people)
+        return learned, x if learned is design else learned.matrix(self.people)
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Sample:
     dataset: Dataset
     counts: np.ndarray  # (subject,) how often each counts
     cohorts: Mapping[float, Cohort]  # those of the landmarks at hand
+    imputation: int | None = None  # which of several this is
+    completed: Mapping[float, People] = field(default_factory=dict)  # by landmark, in that imputation
 
     @classmethod
     def whole(cls, dataset: Dataset, cohorts: Mapping[float, Cohort]) -> Self:
@@ -59,7 +67,7 @@ class Sample:
 
     def at(self, landmark: float, population: str = "") -> AtLandmark:
         cohort = self.cohorts[landmark]
-        return AtLandmark(cohort, self.counts[cohort.subject], population)
+        return AtLandmark(cohort, self.counts[cohort.subject], population, self.completed.get(landmark))
 
     def stacked(self, population: str = "") -> list[AtLandmark]:
         """Every landmark's part. A subject's count is shared out over the landmarks that they reach."""

@@ -16,6 +16,7 @@ from landmarkflow.errors import Problems, UserError, first_few
 from landmarkflow.storable import storable
 from landmarkflow.study.formula import HISTORY_VARIABLES, SINCE_VISIT, column_behind, parse_condition, parse_formula
 
+ANY = "any predictor"
 TOO_OLD = "older than max_age"
 
 
@@ -26,6 +27,8 @@ class Selection:
     exclusions: dict[str, int]  # each subject counts under the first reason that applies
     candidates: np.ndarray  # the stays of everyone followed at the landmark, members or not
     variables: tuple[str, ...]  # that the predictors and the populations use
+    eligible: int  # followed and in a population, whatever they lack
+    missing: dict[str, int]  # among those: by predictor, and then lacking any
 
 
 def landmark_tolerance(dataset: Dataset, landmark: float) -> float:
@@ -69,7 +72,7 @@ def people_at(
     if visits := dataset.visits:
         elapsed = landmark - visits.time[last_by(visits.subject, visits.time, subject, landmark + tolerance)]
         columns[SINCE_VISIT] = Column(np.where(elapsed > tolerance, elapsed, 0))
-    people = People(dataset.ids[subject], columns, dataset.unusable)
+    people = People(dataset.ids[subject], columns, dataset.unusable, newcomers=dataset.external)
     for variable in variables:
         name = column_behind(variable)
         if name != variable:
@@ -122,6 +125,10 @@ def select(
     exclusions["outside the population"] = int((~kept & ~unknown).sum())
     exclusions["population unknown"] = int(unknown.sum())
     _need_sojourn(people.take(kept), variables)
+    lacking = {name: np.isnan(people[name].values[kept]) for name in variables}
+    missing = {name: int(flags.sum()) for name, flags in lacking.items()}
+    missing[ANY] = int(np.any(list(lacking.values()), axis=0).sum())
+    eligible = int(kept.sum())
     for name in () if impute else variables:
         absent = kept & np.isnan(people[name].values)
         old = absent & _ever_measured(dataset, name, landmark)[histories.subject[stays]]
@@ -133,7 +140,7 @@ def select(
             learn_design(formula, people.take(kept))
     problems.raise_any()
     counted = {reason: count for reason, count in exclusions.items() if count}
-    return Selection(stays[kept], counted, stays, tuple(dict.fromkeys(wanted)))
+    return Selection(stays[kept], counted, stays, tuple(dict.fromkeys(wanted)), eligible, missing)
 
 
 def _ever_measured(dataset: Dataset, name: str, landmark: float) -> np.ndarray:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from landmarkflow.data.table import Table
 from landmarkflow.errors import UserError, first_few
-from landmarkflow.study.names import value_key
+from landmarkflow.study.limits import FEWEST_CLUSTERS
+from landmarkflow.study.names import fold, value_key
 
 
 def number_subjects(table: Table) -> tuple[pd.Index, np.ndarray]:
@@ -48,3 +49,16 @@ def row_per_subject(table: Table, name: str, values: np.ndarray, ids: pd.Index) 
     if (varies := values[given] != values[row[subject[given]]]).any():
         raise table.error(f"'{name}' has several values for subject {first_few(table.ids[given[varies]])}.")
     return row
+
+
+def read_clusters(name: str, tables: Sequence[Table], ids: pd.Index) -> np.ndarray:
+    """Each subject's cluster, numbered in order of its first member. A blank is a cluster of one."""
+    table = holder(name, "cluster", tables)
+    codes, values = table.categories(name)
+    spelt = pd.factorize(np.array(values if name in table.factors else list(map(fold, values)), object))[0]
+    codes = np.append(spelt, np.nan)[codes]
+    given = np.append(codes, np.nan)[row_per_subject(table, name, codes, ids)]
+    cluster, distinct = pd.factorize(np.where(np.isnan(given), -1 - np.arange(len(ids)), given))
+    if len(distinct) < FEWEST_CLUSTERS:
+        raise table.error(f"`cluster: {name}` has {len(distinct)} value(s). Intervals need at least {FEWEST_CLUSTERS}.")
+    return cluster

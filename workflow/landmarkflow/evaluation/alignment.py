@@ -7,6 +7,7 @@ import pandas as pd
 
 from landmarkflow.errors import first_few
 from landmarkflow.study.estimand import DATED, Estimand, history_of
+from landmarkflow.study.formula import SINCE_VISIT
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.targets import Target
 
@@ -66,8 +67,12 @@ def align(estimands: Mapping[str, Estimand], target: Target, landmark: float) ->
             else:
                 if dimension == "information" and _differ_by_learning(estimands[a], estimands[b]):
                     fix = KNOWS_MORE
+                if dimension == "information" and {*estimands[a].information} ^ {*estimands[b].information} == {
+                    SINCE_VISIT
+                }:
+                    fix = f"A difference may come from that, not the route. Give both the predictor {SINCE_VISIT}."
                 if dimension == "event" and text_a.removesuffix(DATED) == text_b.removesuffix(DATED):
-                    fix = "The state last seen lags the true state. Use `method: panel` for the transitions."
+                    fix = "The state last seen lags the true state. Only `method: panel` models the true transitions."
                 detail = f"Model {a} {text_a}, but {b} {text_b}. {fix}"
             rows.append((a, b, target.name, landmark, dimension, status, detail))
     return pd.DataFrame(rows, columns=COLUMNS)

@@ -9,7 +9,9 @@ from scipy.special import chdtrc
 
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.histories import entering_stay, run_starts
+from landmarkflow.data.sample import AtLandmark
 from landmarkflow.evaluation.inference import LEVEL, holm
+from landmarkflow.models.clusters import clustering
 from landmarkflow.models.cox_regression import rates_at
 from landmarkflow.models.edge_fits import EdgeFit, SemiMarkovFit
 from landmarkflow.models.hazards import entry_times, forward_timeline, reset_timeline
@@ -59,12 +61,14 @@ _READINGS = {
 
 def check_assumptions(model: str, fit: EdgeFit, cohort: Cohort) -> pd.DataFrame:
     """Verdicts are Holm-adjusted over this model's tests at this landmark."""
-    rows = []
+    rows, view = [], AtLandmark(cohort, np.ones(len(cohort)), fit.basis.condition)
+    design_effect = clustering(view, fit.formulas[0]).design_effect
     for edge, (a, b) in enumerate(cohort.graph.edges):
         keys = (model, cohort.landmark, cohort.graph.states[a], cohort.graph.states[b])
         if not fit.hazards[edge].events or fit.basis.few_in(a):
             continue
-        for check, events, statistic, df in _tests(fit, cohort, edge):
+        for check, events, naive, df in _tests(fit, cohort, edge):
+            statistic = naive / design_effect
             enough = events >= max(_FEWEST_EVENTS, _EVENTS_PER_TERM * df)
             rows.append((*keys, check, events, statistic, df, chdtrc(df, statistic) if df and enough else np.nan))
     table = pd.DataFrame(rows, columns=COLUMNS[:9])

@@ -17,14 +17,15 @@ from landmarkflow.evaluation.predictions import (
     predict_members,
 )
 from landmarkflow.evaluation.refitting import splits_for
-from landmarkflow.models.base import fit_model
 from landmarkflow.models.censoring import CensoringModel, fit_censoring
+from landmarkflow.models.fitting import fit_model
 from landmarkflow.models.mixing import mix, stand_in
 from landmarkflow.models.support import Support
 from landmarkflow.models.training import Training
 from landmarkflow.study.methods import FittedMethod
 
 _INNER_SAMPLE = 10_000
+_INNER_IMPUTATIONS = 3  # enough to settle a weight
 
 Weights = dict[str, float]
 
@@ -115,7 +116,7 @@ def predict_inner(
     for split in splits_for(method, training.sample, folds).inner:
         sample = training.sample.only(folds.train(split))
         censorings = {at: fit_censoring(sample.at(at), censoring_formula) for at in cohorts if method.weighted}
-        fitted = fit_model(method, replace(training, sample=sample, censorings=censorings))
+        fitted = fit_model(method, replace(training, sample=sample, censorings=censorings), _INNER_IMPUTATIONS)
         for landmark, cohort in cohorts.items():
             chosen = _inner_sample(cohort, folds.of(cohort), split)
             predictions[landmark][split] = predict_members(fitted.at(landmark), cohort, chosen, *question)

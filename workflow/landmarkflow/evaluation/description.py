@@ -8,6 +8,7 @@ import pandas as pd
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.covariates import Column
 from landmarkflow.data.histories import edge_table
+from landmarkflow.data.selection import Selection
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
 
@@ -22,6 +23,12 @@ def flow_table(
     rows += [("excluded", "", reason, count) for reason, count in exclusions.items()]
     columns = ["cohort", "landmark", "status", "origin", "reason", "subjects"]
     return pd.DataFrame([(role, landmark, *row) for row in rows], columns=columns)
+
+
+def missing_table(role: str, landmark: float, chosen: Selection) -> pd.DataFrame:
+    counts = chosen.missing.items()
+    rows = [(role, landmark, name, chosen.eligible, count, count / max(chosen.eligible, 1)) for name, count in counts]
+    return pd.DataFrame(rows, columns=["cohort", "landmark", "variable", "subjects", "missing", "share"])
 
 
 def notes_table(role: str, notes: Mapping[str, bool]) -> pd.DataFrame:

@@ -1,14 +1,17 @@
 """The tables of slopes: the prediction model's own, and unshrunk ratios with intervals for inference."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from landmarkflow.data.cohort import Cohort
+from landmarkflow.evaluation import sample_size
 from landmarkflow.evaluation.outcomes import FollowUp
-from landmarkflow.models.base import Fit, Fitted, fit_model
+from landmarkflow.models.base import Fit, Fitted, Row
+from landmarkflow.models.fitting import fit_model
 from landmarkflow.models.normal import Z95
 from landmarkflow.models.ridge import UNSHRUNK
 from landmarkflow.models.training import Training
@@ -22,10 +25,18 @@ _REDUCED = "no finite fit exists, so a bias-reducing penalty was used"
 _ALIASED = "not estimable: its baseline is absent from this fit, or other terms imply it"
 
 
-def _rows(fit: Fit, follow_up: FollowUp | None) -> pd.DataFrame:
+CURVE_COLUMNS = [*_KEYS, "value", "against", "ratio", "lower", "upper"]
+COLUMNS = {
+    "coefficients": COEFFICIENT_COLUMNS,
+    "effects": EFFECT_COLUMNS,
+    "effect_curves": CURVE_COLUMNS,
+    "sample_size": sample_size.COLUMNS,
+}
+_CURVE_POINTS = 25
+
+
+def _followed(rows: pd.DataFrame, fit: Fit, follow_up: FollowUp | None) -> pd.DataFrame:
     """Without the cells that are past follow-up."""
-    rows = pd.DataFrame(fit.coefficients(), columns=[*COEFFICIENT_COLUMNS, "against", "reduced", "aliased"])
-    rows = rows.astype({"estimate": float, "se": float, "horizon": float, "reduced": bool, "aliased": bool})
     if follow_up is not None:
         for (state, horizon), cell in rows.groupby(["origin", "horizon"]):
             origin = fit.basis.graph.states.index(state)
@@ -35,11 +46,43 @@ def _rows(fit: Fit, follow_up: FollowUp | None) -> pd.DataFrame:
     return rows.assign(landmark=fit.basis.landmark)
 
 
+def _slopes(fit: Fit, cohort: Cohort) -> pd.DataFrame:
+    rows = pd.DataFrame(fit.coefficients(), columns=[*COEFFICIENT_COLUMNS, "against", "reduced", "aliased"])
+    rows = rows.astype({"estimate": float, "se": float, "horizon": float, "reduced": bool, "aliased": bool})
+    unused = [f"missing({name})" for design in fit.designs.values() for name in design.indicators if cohort.imputations]
+    return rows[~(rows["term"].isin(unused) & rows["estimate"].isna())]
+
+
+def _curves(fit: Fit, cohort: Cohort) -> Iterator[Row]:
+    """Each spline's or polynomial's ratio against the median, over the middle 95% of values."""
+    grids: dict[str, np.ndarray] = {}
+    for equation in fit.equations():
+        design, regression = equation.design, equation.regression
+        for text in design.knots if regression.covariance is not None else ():
+            pattern = re.compile(rf"{re.escape(text)}\[\d+\]")
+            columns = [column for column, name in enumerate(design.names) if pattern.fullmatch(name)]
+            if not columns or not set(columns) <= set(regression.kept) - set(regression.aliased):
+                continue
+            if text not in grids:
+                values, edge = design.values(cohort.people)[text], min(max(0.025, SMALLEST_GROUP / len(cohort)), 0.4)
+                low, median, high = np.nanquantile(values, [edge, 0.5, 1 - edge])
+                grids[text] = np.append(np.linspace(low, high, _CURVE_POINTS), median)
+            assert regression.covariance is not None
+            basis = design.basis(text, grids[text])
+            gaps, covariance = basis - basis[:, -1:], regression.covariance[equation.number][np.ix_(columns, columns)]
+            reach = Z95 * np.sqrt(np.maximum(np.einsum("av,ab,bv->v", gaps, covariance, gaps), 0))
+            middle = regression.slopes[columns, equation.number] @ gaps
+            bounds = np.exp(np.clip([middle, middle - reach, middle + reach], -300, 300))
+            for place in np.argsort(grids[text]):
+                row = {"term": text, "value": grids[text][place], "against": f"{grids[text][-1]:.6g}"}
+                yield equation.keys | row | dict(zip(["ratio", "lower", "upper"], bounds[:, place], strict=True))
+
+
 def _rare_terms(fit: Fit, cohort: Cohort) -> set[str]:
     """Those whose ratio would tell of a few people's outcomes."""
     rare = set()
     for design in fit.designs.values():
-        x = replace(design, fills={}).matrix(cohort.people)
+        x = replace(design, imputer=None).matrix(cohort.people)
         rare |= set(np.array(design.names)[np.count_nonzero(np.nan_to_num(x), axis=1) < SMALLEST_GROUP])
     return rare
 
@@ -54,15 +97,22 @@ def slope_tables(
     fitted: Fitted, unshrunk: Fitted, training: Training, follow_ups: Mapping[float, FollowUp]
 ) -> dict[str, pd.DataFrame]:
     """`follow_ups`, by landmark, are for a method that is fitted to weighted outcomes."""
-    coefficients, effects = [], []
+    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
     for landmark, cohort in training.sample.cohorts.items():
-        coefficients.append(_rows(fitted.at(landmark), follow_ups.get(landmark))[COEFFICIENT_COLUMNS])
-        effects.append(_effects(unshrunk.at(landmark), cohort, follow_ups.get(landmark)))
-    return {"coefficients": pd.concat(coefficients), "effects": pd.concat(effects)}
+        own, free = fitted.at(landmark), unshrunk.at(landmark)
+        found = (
+            _slopes(own, cohort)[COEFFICIENT_COLUMNS],
+            _effects(free, cohort),
+            pd.DataFrame(_curves(free, cohort), columns=CURVE_COLUMNS),
+            sample_size.sample_sizes(own),
+        )
+        for name, rows in zip(COLUMNS, found, strict=True):
+            tables[name].append(_followed(rows, own, follow_ups.get(landmark)))
+    return {name: pd.concat(parts) for name, parts in tables.items()}
 
 
-def _effects(fit: Fit, cohort: Cohort, follow_up: FollowUp | None) -> pd.DataFrame:
-    rows = _rows(fit, follow_up)
+def _effects(fit: Fit, cohort: Cohort) -> pd.DataFrame:
+    rows = _slopes(fit, cohort)
     rare = rows["term"].isin(_rare_terms(fit, cohort)) & rows["estimate"].notna()
     log_ratio = rows["estimate"].mask(rows["aliased"] | rare)
     note = rows["note"].mask(rows["reduced"] & log_ratio.notna(), _REDUCED).mask(rows["aliased"], _ALIASED)

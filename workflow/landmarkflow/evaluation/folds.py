@@ -27,6 +27,8 @@ class Folds:
     fold: np.ndarray  # (repeat, subject); -1 for someone with no value in the column that gives the folds
     count: int
     forward: bool = False  # a fold is predicted from the earlier ones alone
+    by: str = ""  # the column that gives the folds
+    labels: tuple[str, ...] = ()  # its value in each
 
     def of(self, cohort: Cohort) -> "Folds":
         """The same folds, by member of a cohort."""
@@ -58,14 +60,22 @@ class Folds:
 
 
 def assign_folds(dataset: Dataset, validation: Validation, seed: int) -> Folds:
-    """A subject's random fold depends on the seed and their cluster's first id alone."""
+    """A subject's random fold depends on the seed and their id alone. Clusters, which may be few, are dealt out."""
+    firsts = np.unique(dataset.cluster, return_index=True)[1]
     if validation.by:
-        return _by_column(dataset, validation.by, validation.forward)
+        folds = _by_column(dataset, validation.by, validation.forward)
+        if (apart := folds.fold[0] != folds.fold[0, firsts][dataset.cluster]).any():
+            raise UserError(
+                f"validation.by: subject {first_few(dataset.ids[apart])} has another '{validation.by}' than others "
+                "of their cluster, which must stay together."
+            )
+        return folds
     salts = np.random.SeedSequence(seed).generate_state(validation.repeats, np.uint64)
-    mixed = dataset.keys[np.unique(dataset.cluster, return_index=True)[1][dataset.cluster]] ^ salts[:, None]
+    mixed = dataset.keys[firsts] ^ salts[:, None]
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # the SplitMix64 finaliser
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return Folds(((mixed >> np.uint64(32)) % np.uint64(validation.folds)).astype(np.int8), validation.folds)
+    turn = np.argsort(np.argsort(mixed)).astype(np.uint64) if dataset.clustered else mixed >> np.uint64(32)
+    return Folds((turn % np.uint64(validation.folds)).astype(np.int8)[:, dataset.cluster], validation.folds)
 
 
 def _by_column(dataset: Dataset, name: str, forward: bool) -> Folds:
@@ -91,4 +101,5 @@ def _by_column(dataset: Dataset, name: str, forward: bool) -> Folds:
     groups, fold[known] = np.unique(values, return_inverse=True)
     if len(groups) > limits.FOLDS:
         raise UserError(f"validation.by: '{name}' has {len(groups):,} values; the limit is {limits.FOLDS}. Group them.")
-    return Folds(fold[None].astype(np.int8), len(groups), forward)
+    labels = tuple(map(column.label, column.values[known][np.unique(values, return_index=True)[1]]))
+    return Folds(fold[None].astype(np.int8), len(groups), forward, name, labels)

@@ -8,14 +8,14 @@ from landmarkflow.data.covariates import Column, People, recode
 from landmarkflow.study.limits import SMALLEST_GROUP
 
 
-def _group(column: Column) -> tuple[np.ndarray, list[str]]:
+def group(column: Column, most_values: int = 4) -> tuple[np.ndarray, list[str]]:
     known = column.values[~np.isnan(column.values)]
     if column.levels is not None:
         codes, labels = recode(column, range(len(column.levels))), list(column.levels)
     else:
         few = np.unique(known[:1000])
-        if len(few) <= 4 and np.isin(known, few).all():
-            codes, labels = np.searchsorted(few, column.values), [f"{value:.4g}" for value in few]
+        if len(few) <= most_values and np.isin(known, few).all():
+            codes, labels = np.searchsorted(few, column.values), [f"{value:.10g}" for value in few]
         else:
             cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75]))
             codes = np.searchsorted(cuts, column.values)
@@ -28,7 +28,7 @@ def _group(column: Column) -> tuple[np.ndarray, list[str]]:
 
 class Groups:
     def __init__(self, people: People, variables: Sequence[str]) -> None:
-        self.coded = {name: _group(people[name]) for name in variables}
+        self.coded = {name: group(people[name]) for name in variables}
 
     def means(
         self, values: np.ndarray, used: np.ndarray | slice = slice(None)
@@ -38,5 +38,5 @@ class Groups:
             present = codes[used]
             sizes = np.bincount(present, minlength=len(labels))
             sums = np.array([np.bincount(present, row, len(labels)) for row in values])
-            for group in np.flatnonzero(sizes >= SMALLEST_GROUP):
-                yield name, labels[group], int(sizes[group]), sums[:, group] / sizes[group]
+            for code in np.flatnonzero(sizes >= SMALLEST_GROUP):
+                yield name, labels[code], int(sizes[code]), sums[:, code] / sizes[code]

@@ -27,6 +27,7 @@ class Headline:
     outcomes: int  # how many were scored, over subjects and horizons
     keys: np.ndarray  # (scored subject,) the same at every landmark
     influence: np.ndarray  # (scored subject,)
+    cluster: np.ndarray | None = None
 
 
 def judge(a: str, b: str, metric: Metric, value: float, error: float) -> Row:

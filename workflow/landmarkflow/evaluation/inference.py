@@ -6,6 +6,8 @@ from math import erfc, sqrt
 
 import numpy as np
 
+from landmarkflow.models.clusters import standard_errors
+
 LEVEL = 0.05
 
 
@@ -15,13 +17,14 @@ class Estimate:
 
     value: np.ndarray  # (outcome + 1,)
     influence: np.ndarray  # (outcome + 1, subject); its sum of squares is the variance
+    cluster: np.ndarray | None = None  # (subject,)
 
     @property
     def error(self) -> np.ndarray:
-        return np.sqrt(np.einsum("on,on->o", self.influence, self.influence))
+        return standard_errors(self.influence, self.cluster)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.influence - other.influence)
+        return Estimate(self.value - other.value, self.influence - other.influence, self.cluster)
 
 
 def pool(parts: Sequence[tuple[Estimate, np.ndarray, Sequence[int]]], size: int, absent: float) -> Estimate:
@@ -41,7 +44,8 @@ def pool(parts: Sequence[tuple[Estimate, np.ndarray, Sequence[int]]], size: int,
         block = np.nan_to_num((part - value) / total)[:, None] * weights
         block[list(places)] += np.nan_to_num(share)[list(places), None] * estimate.influence
         blocks.append(block)
-    return Estimate(value, np.hstack(blocks))
+    clusters = [estimate.cluster for estimate, _, _ in parts if estimate.cluster is not None]
+    return Estimate(value, np.hstack(blocks), np.concatenate(clusters) if clusters else None)
 
 
 def informative(error: float) -> float:

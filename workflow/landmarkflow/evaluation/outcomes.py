@@ -58,6 +58,7 @@ class Outcomes:
     weights: dict[int, np.ndarray]  # by origin: (horizon, subject), 0 where unknown or beyond
     beyond: dict[int, np.ndarray]  # by origin: (horizon, subject), who had too poor a chance of being followed
     unseen: dict[tuple[int, float], str]  # why visits do not show the outcome, by origin and horizon
+    clusters: dict[int, np.ndarray]  # by origin: (subject,); empty if everyone is alone
 
 
 def observe(cohort: Cohort, censoring: CensoringModel, target: Target, horizons: Horizons) -> Outcomes:
@@ -71,7 +72,8 @@ def observe(cohort: Cohort, censoring: CensoringModel, target: Target, horizons:
         if cohort.visits:
             labels[origin][weights[origin] == 0] = UNKNOWN
     beyond = {origin: censoring.beyond(cohort, origin, horizons) for origin in processes}
-    return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights, beyond, unseen)
+    clusters = {o: cohort.cluster[rows] for o, rows in cohort.members.items()} if cohort.cluster is not None else {}
+    return Outcomes(target, cohort.landmark, tuple(horizons), labels, weights, beyond, unseen, clusters)
 
 
 def assess_follow_up(cohort: Cohort, target: Target, horizons: Horizons, population: str = "") -> FollowUp:

@@ -33,7 +33,10 @@ def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population
         name: column for name, column in people.columns.items() if len(column.levels or ()) <= limits.FACTOR_LEVELS
     }
     if declared:
-        names, given = (list(declared), [read_profile(name, values, people) for name, values in declared.items()])
+        names, given = (
+            list(declared),
+            [read_values(f"profiles.{name}", values, people) for name, values in declared.items()],
+        )
     else:
         bands = _risk_bands(cohort, formula, population)
         names = list(bands)
@@ -52,8 +55,8 @@ def choose_profiles(cohort: Cohort, declared: Declared, formula: str, population
     return profiles
 
 
-def read_profile(name: str, values: Mapping[str, str | None], people: People) -> dict[str, float]:
-    """The values in the coding of the data's columns."""
+def read_values(key: str, values: Mapping[str, str | None], people: People) -> dict[str, float]:
+    """The values in the coding of the data's columns. `key` says where in the study file they stand."""
     coded = {}
     for variable, text in values.items():
         try:
@@ -66,9 +69,9 @@ def read_profile(name: str, values: Mapping[str, str | None], people: People) ->
             if not np.isfinite(value) or (fold(variable) in ("sojourn", SINCE_VISIT) and value < 0):
                 raise ValueError
         except ValueError:
-            raise UserError(f"profiles.{name}: '{text}' is not a possible value of '{variable}'.") from None
+            raise UserError(f"{key}: '{text}' is not a possible value of '{variable}'.") from None
         except UserError as error:
-            raise UserError(f"profiles.{name}: {error}") from None
+            raise UserError(f"{key}: {error}") from None
         coded[fold(variable)] = float(value)
     return coded
 

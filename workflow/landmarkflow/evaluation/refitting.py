@@ -1,12 +1,13 @@
-"""Fitting a model to the whole sample, without folds, and to bootstrap replicates."""
+"""Fitting a model without each fold."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from landmarkflow.data.sample import Sample
 from landmarkflow.evaluation.folds import Folds, Split
-from landmarkflow.models.base import Fitted, faint, fit_model
-from landmarkflow.models.censoring import CensoringModel, fit_censoring
+from landmarkflow.models.base import Fitted
+from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.fitting import fit_model
 from landmarkflow.models.training import Training
 from landmarkflow.study.methods import FittedMethod
 
@@ -29,25 +30,4 @@ def fit_folds(
         sample = training.sample.only(folds.train(split))
         weighing = {landmark: by_split[split] for landmark, by_split in censorings.items()}
         fits[split] = fit_model(method, replace(training, sample=sample, censorings=weighing))
-    return fits
-
-
-def fit_replicates(method: FittedMethod, training: Training, seed: int, replicates: range) -> list[Fitted]:
-    """Refits the model all but unshrunk, and the censoring model if it uses one.
-
-    Replicate 0 is preceded by the same fit to the whole sample, which the replicates scatter about.
-    """
-    if drawn := method.replicates(replace(training, condition=method.population or ""), seed, replicates):
-        return drawn
-    if penalty := getattr(method, "penalty", None):
-        method = method.model_copy(update={"penalty": faint(penalty)})
-    whole = fit_model(method, training)
-    fits = [whole] if 0 in replicates else []
-    for number in replicates:
-        sample = training.sample.replicate(seed, number)
-        censorings = {
-            landmark: fit_censoring(sample.at(landmark), model.design.formula, like=model)
-            for landmark, model in training.censorings.items()
-        }
-        fits.append(fit_model(method, replace(training, sample=sample, censorings=censorings), like=whole))
     return fits

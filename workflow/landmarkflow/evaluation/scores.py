@@ -19,6 +19,7 @@ from landmarkflow.evaluation.outcomes import Outcomes
 from landmarkflow.evaluation.predictions import APPARENT, HELD_OUT, ByOrigin, Predictions
 from landmarkflow.evaluation.verdicts import Evidence
 from landmarkflow.models.base import Row
+from landmarkflow.models.clusters import standard_errors
 from landmarkflow.models.normal import Z95
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -123,7 +124,7 @@ class Cell:
         if metric.relative_to:
             reference = self.score(REFERENCE, metric.relative_to, masks)
             return {
-                origin: replace(scored, estimate=metric.against_reference(scored.estimate, reference[origin].estimate))
+                origin: replace(scored, estimate=_relative(metric, scored.estimate, reference[origin].estimate))
                 for origin, scored in self.score(model, metric.relative_to, masks).items()
             }
         names = {origin: derive(self.graph, self.outcomes.target, origin).outcomes for origin in masks}
@@ -134,11 +135,17 @@ class Cell:
             labels, weights = (a[origin][self.at][mask] for a in (self.outcomes.labels, self.outcomes.weights))
             fold = self.fold[origin][:, mask] if self.fold else np.zeros((1, len(labels)), int)
             estimate = metric.estimate(probability, labels, weights, fold[: len(probability)])
+            if self.outcomes.clusters:
+                estimate = replace(estimate, cluster=self.outcomes.clusters[origin][mask])
             state = self.graph.states[origin]
             scored[state] = Scored(estimate, (*names[origin], ALL), len(labels), state)
             parts.append((estimate, weights, [every.index(name) for name in scored[state].outcomes]))
         pooled = inference.pool(parts, len(every), metric.when_absent)
         return scored | {ALL: Scored(pooled, every, sum(s.subjects for s in scored.values()), ", ".join(scored))}
+
+
+def _relative(metric: Metric, model: Estimate, reference: Estimate) -> Estimate:
+    return replace(metric.against_reference(model, reference), cluster=model.cluster)
 
 
 def _rows(
@@ -181,13 +188,15 @@ class _OverHorizons:
             return None
         scored, (difference, reference) = self.times_scored > 0, np.mean(list(self.cells.values()), axis=0).tolist()
         subjects = self.cohort.keys[scored], self.influence[scored] / len(self.cells)
-        return Headline(
-            self.cohort.landmark, tuple(self.cells), difference, reference, int(self.times_scored.sum()), *subjects
-        )
+        cluster = None if self.cohort.cluster is None else self.cohort.cluster[scored]
+        outcomes = int(self.times_scored.sum())
+        return Headline(self.cohort.landmark, tuple(self.cells), difference, reference, outcomes, *subjects, cluster)
 
     def row(self, a: str, b: str, headline: Headline) -> Row:
         origins = (self.cohort.graph.states[origin] for origin in np.unique(self.cohort.origin[self.times_scored > 0]))
-        row = judge(a, b, BRIER, headline.difference, float(np.linalg.norm(headline.influence)))
+        row = judge(
+            a, b, BRIER, headline.difference, float(standard_errors(headline.influence[None], headline.cluster)[0])
+        )
         return row | {"subjects": len(headline.keys), "covers": ", ".join(origins)}
 
 

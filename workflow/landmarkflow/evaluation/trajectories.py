@@ -10,10 +10,10 @@ import pandas as pd
 from landmarkflow.data.covariates import People
 from landmarkflow.data.expressions import satisfies
 from landmarkflow.evaluation.outcomes import FollowUp
-from landmarkflow.evaluation.risk_intervals import Spread
 from landmarkflow.models.base import Fit, Horizons
 from landmarkflow.models.censoring import Reach
 from landmarkflow.models.mixing import mix, stand_in
+from landmarkflow.models.risk_intervals import Spread
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_vectors
 from landmarkflow.study.graph import StateGraph
@@ -37,10 +37,11 @@ class Traces:
     # By origin: (fit, probability or expected time, horizon, outcome, profile). The fits are as `Spread` takes them.
     values: dict[int, np.ndarray]
     informants: dict[int, int]
+    widening: float = 1.0
 
     def at(self, horizons: Horizons) -> "Traces":
         chosen = [self.horizons.index(horizon) for horizon in horizons]
-        return Traces(tuple(horizons), {o: values[:, :, chosen] for o, values in self.values.items()}, self.informants)
+        return replace(self, horizons=tuple(horizons), values={o: v[:, :, chosen] for o, v in self.values.items()})
 
     def within(self, follow_up: FollowUp, declared: Horizons) -> "Traces":
         """A curve ends where follow-up first fails, though a declared horizon is judged on its own."""
@@ -57,7 +58,7 @@ class Traces:
         values, horizons = self.values[process.origin][:, int(expected_time)], np.array(self.horizons)[:, None]
         uncertain = (horizons > 0) & np.isin(np.arange(len(process.outcomes)), process.possible_outcomes)
         shares = values.transpose(0, 3, 1, 2) / (horizons if expected_time else 1)
-        return Spread.of(shares, self.informants[process.origin], uncertain)
+        return Spread.of(shares, self.informants[process.origin], uncertain, self.widening)
 
 
 def _predictable(fit: Fit, people: People) -> np.ndarray:
@@ -76,7 +77,7 @@ def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: Target, d
     for fit, end in zip(fits, ends, strict=True):
         for process, curves in fit.traces(groups, horizons).items():
             values[process.origin][end - fit.replicates : end][..., able[process.origin]] = curves
-    return Traces(horizons, values, {origin: fits[0].informants(origin) for origin in values})
+    return Traces(horizons, values, {origin: fits[0].informants(origin) for origin in values}, fits[0].basis.widening)
 
 
 def _common(traces: Sequence[Traces]) -> list[float]:
@@ -98,7 +99,8 @@ def blend_traces(
         blended = mix({name: by_origin[origin] for name, by_origin in members.items()}, weights)
         beyond = reach.beyond(profiles[origin], horizons)
         values[origin] = stand_in(blended, [members[name][origin] for name in stand_ins], beyond)
-    return Traces(tuple(horizons), values, {o: min(traces[name].informants[o] for name in weights) for o in origins})
+    informants = {origin: min(traces[name].informants[origin] for name in weights) for origin in origins}
+    return Traces(tuple(horizons), values, informants, max(traces[name].widening for name in weights))
 
 
 def trajectory_tables(

@@ -10,6 +10,7 @@ from landmarkflow.evaluation.headlines import CANNOT_TELL, Headline, adjust, jud
 from landmarkflow.evaluation.metrics.brier import BRIER
 from landmarkflow.evaluation.predictions import HELD_OUT
 from landmarkflow.models.base import Row
+from landmarkflow.models.clusters import standard_errors
 from landmarkflow.study.methods import DIRECT, REFERENCE, TRANSITION
 from landmarkflow.study.names import number_text
 from landmarkflow.study.targets import Target
@@ -29,7 +30,10 @@ def pool(a: str, b: str, headlines: Sequence[Headline]) -> Row:
     shares = np.array([headline.outcomes for headline in headlines]) / sum(headline.outcomes for headline in headlines)
     subject, distinct = pd.factorize(np.concatenate([headline.keys for headline in headlines]))
     parts = [share * headline.influence for share, headline in zip(shares, headlines, strict=True)]
-    error = float(np.linalg.norm(np.bincount(subject, np.concatenate(parts))))
+    influence = np.concatenate(parts)
+    error = float(np.linalg.norm(np.bincount(subject, influence)))
+    if clusters := [headline.cluster for headline in headlines if headline.cluster is not None]:
+        error = float(standard_errors(influence[None], np.concatenate(clusters))[0])
     row = judge(a, b, BRIER, float(shares @ [headline.difference for headline in headlines]), error)
     reference = shares @ [headline.reference for headline in headlines] or np.nan
     scored = (
@@ -79,11 +83,20 @@ def verdict_table(target: Target, landmarks: Sequence[Evidence], routes: Mapping
     return adjust(table, table["difference"].notna(), ["evaluation", "family"])
 
 
-def recommend(verdicts: pd.DataFrame, models: Sequence[str]) -> tuple[str, str]:
-    """For one target: the model that no other beats by much, and why. The order of declaration plays no part."""
+def recommend(verdicts: pd.DataFrame, predictions: Mapping[str, int]) -> tuple[str, str]:
+    """For one target: the model that no other beats by much, and why. The order of declaration plays no part.
+
+    `predictions` counts those that each fitted model makes, over people and horizons.
+    """
+    models = [name for name, count in predictions.items() if count]
+    most = max((predictions[name] for name in models if name != REFERENCE), default=0)
+    broad = [name for name in models if predictions[name] >= _ENOUGH_COVERAGE * most]
     tested = verdicts[(verdicts["evaluation"] == HELD_OUT) & verdicts["difference"].notna()]
+    tested = tested[tested["model_a"].isin(broad) & tested["model_b"].isin(broad)]
     if tested.empty:
-        if fitted := sorted(set(models) - {REFERENCE}):
+        if len(broad) == 1 < len(models):
+            return broad[0], "No other model predicts for nearly as many people and horizons."
+        if fitted := sorted(set(broad) - {REFERENCE}):
             return fitted[0], "No two models could be compared on held-out people, so this choice is untested."
         return REFERENCE, "It is the only model fitted to this study."
     swapped = tested.rename(columns={"model_a": "model_b", "model_b": "model_a"})

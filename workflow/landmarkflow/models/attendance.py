@@ -16,6 +16,7 @@ ROUTE_UNSEEN = f"{UNSEEN}: this event depends on the route taken between them"
 NO_VISITS = f"{UNSEEN}: too few people have one near this horizon, or those who do are unlike the others"
 
 _CHANGING = 0.08  # the share that may change state between the horizon and a visit that is near it
+_OVERLOOKED = 0.04  # the share whose latest known change the balancing may ignore
 _FEWEST = 0.05  # effective size of those seen, as a share of those whom they stand for
 _BIAS = 0.0075  # in a probability, that an imbalance may leave
 _OUTCOME_VARIANCE = 0.15
@@ -33,9 +34,9 @@ def attendance(
     cohort: Cohort, process: Process, horizon: float, counts: np.ndarray, followed: np.ndarray, x: np.ndarray
 ) -> Attendance:
     """`counts` in the sample and the predictors `x` are by member. `followed` are the origin's censoring weights."""
-    found = _within_reach(cohort, process, horizon, counts, followed, x, horizon / 4)
-    if found.obstacle == NO_VISITS:  # that may have cut through a round of visits
-        return _within_reach(cohort, process, horizon, counts, followed, x, horizon / 2)
+    found = _within_reach(cohort, process, horizon, counts, followed, x, 1)
+    if found.obstacle == NO_VISITS:  # a few who were seen to change just too early may have nobody to stand for them
+        return _within_reach(cohort, process, horizon, counts, followed, x, 2)
     return found
 
 
@@ -46,8 +47,9 @@ def _within_reach(
     counts: np.ndarray,
     followed: np.ndarray,
     x: np.ndarray,
-    farthest: float,
+    look_back: int,
 ) -> Attendance:
+    """Balances on the state last seen `look_back` reaches before the horizon."""
     visits = cohort.visits
     assert visits
     members, graph = cohort.members[process.origin], cohort.graph
@@ -57,9 +59,12 @@ def _within_reach(
     alive, mass = ~np.isin(dated, [UNKNOWN, *visits.exact]), counts[members] * followed
     rate, usual_gap = _pace(visits, counts, len(graph.states))
     pace = (mass * alive) @ rate[dated] / ((mass * alive).sum() or 1)
-    reach = min(farthest, usual_gap / 3, _CHANGING / (pace + 1e-300)) + cohort.tolerance
-    earlier, nearest = visits.last(max(horizon - reach, 0))[members], cohort.nearest_visit(horizon)[members]
+    reach = min(horizon / 4, usual_gap / 3, _CHANGING / (pace + 1e-300)) + cohort.tolerance
+    earlier, nearest = visits.last(max(horizon - look_back * reach, 0))[members], cohort.nearest_visit(horizon)[members]
     last_state = visits.state[earlier]
+    overlooked = visits.state[visits.last(max(horizon - reach, 0))[members]] != last_state
+    if (mass * alive) @ overlooked > _OVERLOOKED * (mass @ alive):
+        return Attendance(np.zeros(len(followed)), NO_VISITS)
 
     def can_change(state: int) -> bool:
         return len({process.outcome_of[shown[s]] for s in graph.reachable(state) if s not in visits.exact}) > 1

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.design import Design
+from landmarkflow.errors import UserError
+from landmarkflow.models.equations import Equation, Size
+from landmarkflow.models.equations import Row as Row
 from landmarkflow.models.forms import DESIGN, Form, pairs, record
-from landmarkflow.models.ridge import Regression
 from landmarkflow.models.support import FEW_SUBJECTS, NOBODY, Support
-from landmarkflow.models.training import BASIS, Basis, Training
+from landmarkflow.models.training import BASIS, Basis
 from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_predictions
 from landmarkflow.study.estimand import DATED, Estimand
@@ -24,7 +26,6 @@ _PEOPLE_PER_PASS = 4096
 
 Horizons = Sequence[float]
 Groups = Mapping[Process, People]
-Row = dict[str, Any]
 MatrixRow = tuple[float, float, int, np.ndarray]  # start, stop, the state at the start, (state, person)
 
 
@@ -118,8 +119,35 @@ class Fit:
             (basis.censoring,),
         )
 
-    def coefficients(self) -> Iterator[Row]:
+    def equations(self) -> Iterator[Equation]:
         return iter(())
+
+    def coefficients(self) -> Iterator[Row]:
+        return (row for equation in self.equations() for row in equation.rows())
+
+    def sizes(self) -> Iterator[Size]:
+        return iter(())
+
+    def pooled(self, fits: Sequence[Self]) -> Self:
+        """One fit from those of several imputations, of which this is the first."""
+        raise UserError(f"`missing: {{multiple: ...}}` cannot pool a {type(self).__name__}. Use `missing: impute`.")
+
+    def compact(self, horizons: Horizons) -> Self:
+        """As a saved replicate: small, and quick at these horizons, at the price of a little accuracy."""
+        return self.shareable()
+
+    def draws(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        """`predict` for each replicate that this stands for, along a new first axis."""
+        return self.predict(people, process, horizons)[None]
+
+    def _edge_size(self, edge: int, design: Design, moves: float) -> Iterator[Size]:
+        source = self.basis.graph.edges[edge][0]
+        if not self.basis.few_in(source):
+            yield Size(self._edge_keys(edge), len(design.names), self.basis.visitors[source], np.array([moves]))
+
+    def _edge_keys(self, edge: int) -> Row:
+        graph = self.basis.graph
+        return dict(zip(["from", "to"], (graph.states[state] for state in graph.edges[edge]), strict=True))
 
     def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
         """Rows of the transition matrices whose product gives the predictions, if the model has any."""
@@ -174,14 +202,17 @@ class DrawnFit(Fit):
     def informants(self, origin: int) -> int:
         return self.basis.visitors.get(origin, 0)
 
+    def draws(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        curves = np.full((len(horizons), len(process.outcomes), self.replicates * len(people)), np.nan)
+        if process.origin in self.basis.origins:
+            curves = self._outcomes(people, process, horizons)
+        check_predictions(curves, process, one_curve=True)
+        return np.moveaxis(curves.reshape(*curves.shape[:2], self.replicates, len(people)), 2, 0)
+
     def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         traces = {}
         for process, people in groups.items():
-            curves = np.full((len(horizons), len(process.outcomes), self.replicates * len(people)), np.nan)
-            if process.origin in self.basis.origins:
-                curves = self._outcomes(people, process, horizons)
-            check_predictions(curves, process, one_curve=True)
-            by_replicate = curves.reshape(*curves.shape[:2], self.replicates, len(people))
+            by_replicate = np.moveaxis(self.draws(people, process, horizons), 0, 2)
             traces[process] = np.moveaxis(self._with_time(by_replicate, horizons), 3, 0)
         return traces
 
@@ -212,6 +243,9 @@ class StudyFit:
     def at(self, landmark: float) -> Fit:
         return self.fits[landmark]
 
+    def pooled(self, fits: Sequence["StudyFit"]) -> "StudyFit":
+        return StudyFit({at: fit.pooled([other.at(at) for other in fits]) for at, fit in self.fits.items()})
+
 
 Fitted = Fit | StudyFit
 SomeFit = TypeVar("SomeFit", bound=type[Fit])
@@ -237,11 +271,6 @@ def saved_as(
     return declare
 
 
-def fit_model(method: FittedMethod, training: Training, like: Fitted | None = None) -> Fitted:
-    """Within the method's population."""
-    return method.fit(replace(training, condition=method.population or ""), like)
-
-
 def faint(penalty: float | str) -> float | str:
     """For intervals. A shrunk fit is biased, so one about it would miss; this ridge only keeps slopes finite."""
     return penalty if penalty == "none" else 1.0 if penalty == "auto" else min(float(penalty), 1.0)
@@ -257,19 +286,3 @@ def penalty_words(method: FittedMethod, penalty: float | str) -> str:
 
 def blank(people: People, process: Process, horizons: Horizons) -> np.ndarray:
     return np.full((len(horizons), len(process.outcomes), len(people)), np.nan)
-
-
-def slope_rows(design: Design, regression: Regression, equation: int) -> Iterator[Row]:
-    for column, (term, against) in enumerate(zip(design.names, design.against, strict=True)):
-        kept = column in regression.kept
-        yield {
-            "term": term,
-            "against": against,
-            "reduced": regression.reduced,
-            "aliased": column in regression.aliased,
-            "estimate": regression.slopes[column, equation] if kept else np.nan,
-            "se": regression.errors[column, equation] if kept and regression.errors is not None else np.nan,
-            "centre": regression.centre[column],
-            "penalty": regression.strength,
-            "note": "" if kept else "dropped: constant or aliased in this fit",
-        }

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landmarkflow.data.design import Design
-from landmarkflow.models.base import Row, slope_rows
+from landmarkflow.data.design import Block, Design
+from landmarkflow.models.clusters import INDEPENDENT, Clustering
+from landmarkflow.models.equations import Equation
 from landmarkflow.models.forms import PLAIN, REGRESSION, record
+from landmarkflow.models.pooling import pool
 from landmarkflow.models.ridge import Penalty, Regression, estimate, unpenalised
 from landmarkflow.models.scaling import Scaling, public_centre, standardise
 from landmarkflow.models.support import Support, never_seen
@@ -46,12 +48,16 @@ class Categorical:
         unseen = never_seen([names[category] for category in possible if not self.counts[category]])
         return unseen + Support(events_per_parameter=events / slopes if slopes else np.inf)
 
-    def coefficients(self, design: Design, names: Sequence[str]) -> Iterator[Row]:
+    def equations(self, design: Design, names: Sequence[str], **keys: object) -> Iterator[Equation]:
         """Log odds against the first category seen."""
         if self.regression is not None and self.counts.sum() >= SMALLEST_GROUP:
-            for equation, category in enumerate(self.seen[1:], 1):
-                keys = {"outcome": names[category], "baseline": names[self.seen[0]]}
-                yield from (keys | row for row in slope_rows(design, self.regression, equation))
+            for number in range(1, len(self.seen)) or [0]:  # a lone outcome is its own baseline
+                outcomes = {"outcome": names[self.seen[number]], "baseline": names[self.seen[0]]}
+                yield Equation(keys | outcomes, design, self.regression, number)
+
+    @classmethod
+    def pooled(cls, fits: Sequence["Categorical"]) -> "Categorical":
+        return cls(fits[0].counts, pool([fit.regression for fit in fits]))
 
 
 CATEGORICAL = record(Categorical, {"counts": PLAIN, "regression": REGRESSION})
@@ -63,7 +69,7 @@ def effective_weights(copies: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _standardise(
-    x: np.ndarray, frequency: np.ndarray, rows: np.ndarray, design: Design, penalty: Penalty
+    x: np.ndarray, frequency: np.ndarray, rows: np.ndarray, blocks: Sequence[Block], penalty: Penalty
 ) -> tuple[Scaling, np.ndarray]:
     """The rows with a known outcome, standardised.
 
@@ -72,23 +78,24 @@ def _standardise(
     """
     known = x.take(rows, axis=1)
     if len(rows) < SMALLEST_GROUP:  # slopes would describe individuals
-        return standardise(0 * known, frequency[rows], design.blocks, jointly=True)
+        return standardise(0 * known, frequency[rows], blocks, jointly=True)
     if unpenalised(penalty):
-        return standardise(known, frequency[rows], design.blocks, jointly=True)
+        return standardise(known, frequency[rows], blocks, jointly=True)
     varies, present = np.fmax.reduce(known, 1) > np.fmin.reduce(known, 1), np.flatnonzero(frequency)
-    scaling, standard = standardise(x.take(present, axis=1) * varies[:, None], frequency[present], design.blocks, False)
+    scaling, standard = standardise(x.take(present, axis=1) * varies[:, None], frequency[present], blocks, False)
     return scaling, standard.take(np.searchsorted(present, rows), axis=1)
 
 
 def fit_categorical(
     x: np.ndarray,
-    design: Design,
+    blocks: Sequence[Block],
     labels: np.ndarray,
     categories: int,
     frequency: np.ndarray,
     censoring_weights: np.ndarray,
     penalty: Penalty,
     like: Categorical | None = None,
+    clusters: Clustering = INDEPENDENT,
 ) -> Categorical:
     """`x` is (column, row). Rows without weight are left out, whatever their label."""
     rows = np.flatnonzero(frequency * censoring_weights)
@@ -98,7 +105,7 @@ def fit_categorical(
     if not len(seen):
         return Categorical(counts, None)
     weights = effective_weights(copies, weights)
-    scaling, standard = _standardise(x, frequency, rows, design, penalty)
+    scaling, standard = _standardise(x, frequency, rows, blocks, penalty)
     totals = np.bincount(labels, weights, categories)[seen]
     params = np.zeros((len(seen), len(standard)))  # the first equation stays at 0
     params[:, 0] = np.log(totals / totals[0])
@@ -114,7 +121,9 @@ def fit_categorical(
         params[:, 1:] = scaling.to_standard(earlier.slopes).T
     dummies = (labels == seen[:, None]).astype(float)
     model = WeightedMNLogit(dummies.T, standard.T, weights, labelled=False, check_rank=False, hasconst=False)
-    optimum = estimate(model.derivatives, params[1:].ravel(), model.ridge, penalty, scaling, earlier)
+    optimum = estimate(
+        model.derivatives, params[1:].ravel(), model.ridge, penalty, scaling, earlier, clusters.design_effect
+    )
     if optimum is None:
         return Categorical(counts, None)
     if unpenalised(penalty) and not optimum.reduced and not like:
@@ -125,12 +134,19 @@ def fit_categorical(
     if unpenalised(penalty) and not like:
         bread = np.linalg.inv(model.derivatives(optimum.params)[2] + optimum.prior_information)
         # Separated outcomes leave no residuals, so the sandwich would claim certainty.
-        covariance = bread if optimum.reduced else bread @ model.score_products(optimum.params) @ bread
-        blocks = covariance.reshape(2 * params[1:].shape)[:, 1:, :, 1:]
-        variance = np.einsum("ca,jajb,cb->cj", scaling.rotation, blocks, scaling.rotation, optimize=True)
-        errors = np.column_stack([np.zeros(len(x)), np.sqrt(np.maximum(variance, 0))])
-        regression = replace(regression, errors=errors, reduced=optimum.reduced, aliased=scaling.aliased)
+        covariance = bread * clusters.design_effect
+        if not optimum.reduced:
+            covariance = bread @ model.score_products(optimum.params, clusters.take(rows).cluster) @ bread
+        by_equation = np.einsum("jajb->jab", covariance.reshape(2 * params[1:].shape)[:, 1:, :, 1:])
+        of_slopes = np.pad(scaling.rotation @ by_equation @ scaling.rotation.T, [(1, 0), (0, 0), (0, 0)])
+        regression = replace(regression, covariance=of_slopes, reduced=optimum.reduced, aliased=scaling.aliased)
     return Categorical(counts, regression)
+
+
+def fit_probabilities(x: np.ndarray, labels: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """(label, wanted person), by a regression with a faint ridge."""
+    fit = fit_categorical(x, (), labels, labels.max() + 1, weights, np.ones(len(labels)), 1.0)
+    return fit.probabilities(wanted)
 
 
 def _regression(params: np.ndarray, scaling: Scaling, centre: np.ndarray, strength: float) -> Regression:

@@ -12,6 +12,7 @@ from landmarkflow.data.expressions import numbers
 from landmarkflow.data.histories import CENSORED, run_ends
 from landmarkflow.data.sample import AtLandmark
 from landmarkflow.models.attendance import attendance
+from landmarkflow.models.clusters import INDEPENDENT, clustering, totals
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, baseline_given, relative_risk
 from landmarkflow.models.ridge import Regression
 from landmarkflow.models.risk_sets import RiskSets, Spells
@@ -201,7 +202,8 @@ def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None 
     """A bootstrap replicate gives the full data's model as `like`, and keeps its strata."""
     cohort, weights = sample.cohort, sample.weights
     design, x = sample.design(formula)
-    tree = like.tree if like else grow_tree(cohort, design, weights)
+    clusters = INDEPENDENT if like else clustering(sample, formula)
+    tree = like.tree if like else grow_tree(cohort, design, weights / clusters.design_effect)
     leaf = like.leaf if like else leaves(tree, design.values(cohort.people) if tree else {}, len(cohort))
 
     def both_spells() -> list[tuple[Spells, np.ndarray]]:
@@ -219,7 +221,7 @@ def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None 
     )
     sets = RiskSets(stays, weights, grouped=True)
     for penalty in PENALTIES:
-        fitted = CoxProblem(sets, x, design.blocks, penalty).solve(like.regression if like else None)
+        fitted = CoxProblem(sets, x, design.blocks, penalty, clusters).solve(like.regression if like else None)
         if fitted.regression:
             risk = relative_risk(fitted.regression, x)
             log_risk = np.log(risk) if len(fitted.regression.kept) else None
@@ -275,7 +277,8 @@ def _along_paths(sample: AtLandmark, model: CensoringModel, x: np.ndarray, teste
         passed = (np.searchsorted(model.by_state.keys, keys, "right") for keys in (start, stop))
         expected = model.risk[pieces.subject] * RunningSums(model.by_state.jumps).between(*passed)
         scores = np.add.reduceat(changes * (lost - expected), pieces.firsts, axis=1)
-        score, variance = scores @ weights, (scores * weights) @ scores.T
+        score, spread = scores @ weights, totals(scores * np.sqrt(weights), cohort.cluster)
+        variance = spread @ spread.T
         if not len(score) or chdtrc(len(score), score @ np.linalg.pinv(variance, hermitian=True) @ score) >= _CLEAR:
             return None
     keys = np.unique(stop[lost])

@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from landmarkflow.models.base import penalty_words
 from landmarkflow.models.by_edge import ByEdge
+from landmarkflow.models.clusters import clustering
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, solve_competing
 from landmarkflow.models.dropout import reweighted
 from landmarkflow.models.edge_fits import EdgeFit, MarkovFit, SemiMarkovFit
@@ -57,7 +58,7 @@ def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit
     cohort, reset = reweighted(training.view, method.predictors or ""), method.clock == "reset"
     graph, weights = cohort.graph, training.weights
     formulas = method.formulas_in(graph)
-    designs, x = {}, {}
+    designs, x, clusters = {}, {}, clustering(training.view, method.predictors or "")
     for formula in dict.fromkeys(formulas):
         designs[formula], x[formula] = training.view.design(formula)
     line = reset_timeline(cohort) if reset else forward_timeline(cohort)
@@ -66,7 +67,9 @@ def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit
         edges, problems = graph.edges_from(state), []
         for edge in edges:
             sets = RiskSets(line.spells[edge], weights, method.grouped)
-            problems.append(CoxProblem(sets, x[formulas[edge]], designs[formulas[edge]].blocks, method.penalty))
+            problems.append(
+                CoxProblem(sets, x[formulas[edge]], designs[formulas[edge]].blocks, method.penalty, clusters)
+            )
         likes = [like.hazards[edge].regression if like else None for edge in edges]
         fitted |= dict(zip(edges, solve_competing(problems, likes), strict=True))
     hazards = tuple(Hazard.of(fitted[edge], line.clock) for edge in range(len(graph.edges)))

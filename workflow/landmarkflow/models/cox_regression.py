@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmarkflow.data.design import Block
+from landmarkflow.models.clusters import INDEPENDENT, Clustering, totals
 from landmarkflow.models.partial_likelihood import LARGEST_LOG_RISK, PartialLikelihood, product_limit_scale
 from landmarkflow.models.ridge import Penalty, Regression, estimate, unpenalised
 from landmarkflow.models.risk_sets import RiskSets
@@ -28,8 +29,15 @@ class CoxEstimate:
 class CoxProblem:
     """One regression, ready to be solved and to be solved again from where it ended. `x` is (column, subject)."""
 
-    def __init__(self, sets: RiskSets, x: np.ndarray, blocks: Sequence[Block], penalty: Penalty) -> None:
-        self.sets, self.x, self.penalty = sets, x, penalty
+    def __init__(
+        self,
+        sets: RiskSets,
+        x: np.ndarray,
+        blocks: Sequence[Block],
+        penalty: Penalty,
+        clusters: Clustering = INDEPENDENT,
+    ) -> None:
+        self.sets, self.x, self.penalty, self.clusters = sets, x, penalty, clusters
         self.likelihood: PartialLikelihood | None = None
         self.params: np.ndarray | None = None
         if len(x) and sets.informative.any():
@@ -48,7 +56,8 @@ class CoxProblem:
         scaling = self.scaling
         if self.params is None:
             self.params = scaling.to_standard(like.slopes[:, 0]) if like else np.zeros(len(scaling.kept))
-        optimum = estimate(likelihood.derivatives, self.params, np.eye(len(self.params)), self.penalty, scaling, like)
+        ridge, effect = np.eye(len(self.params)), self.clusters.design_effect
+        optimum = estimate(likelihood.derivatives, self.params, ridge, self.penalty, scaling, like, effect)
         if optimum is None:
             return _with_jumps(None, sets, np.zeros(len(sets.ticks)), grouped=False)
         self.params = optimum.params
@@ -56,8 +65,13 @@ class CoxProblem:
         regression = Regression(self.centre, np.zeros(1), slopes[:, None], scaling.kept, optimum.strength)
         if unpenalised(self.penalty) and not like:
             covariance = np.linalg.inv(likelihood.curvature(at) + optimum.prior_information)
-            errors = np.sqrt(((scaling.rotation @ covariance) * scaling.rotation).sum(1))[:, None]
-            regression = replace(regression, errors=errors, reduced=optimum.reduced, aliased=scaling.aliased)
+            if optimum.reduced or self.clusters.cluster is None:
+                covariance *= effect
+            else:
+                influence = covariance @ totals(likelihood.residuals(at), self.clusters.cluster[sets.subject])
+                covariance = influence @ influence.T
+            of_slopes = (scaling.rotation @ covariance @ scaling.rotation.T)[None]
+            regression = replace(regression, covariance=of_slopes, reduced=optimum.reduced, aliased=scaling.aliased)
         return _with_jumps(regression, sets, at.jumps * np.exp(slopes @ (self.centre - scaling.centre)), sets.grouped)
 
 

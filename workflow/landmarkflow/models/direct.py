@@ -1,6 +1,6 @@
 """The direct route: a weighted multinomial model for each origin and horizon."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,7 +12,10 @@ from landmarkflow.data.covariates import People
 from landmarkflow.errors import UserError
 from landmarkflow.models.base import Horizons, Row, TargetFit, penalty_words, saved_as
 from landmarkflow.models.categorical import CATEGORICAL, Categorical, effective_weights, fit_categorical
+from landmarkflow.models.clusters import clustering
+from landmarkflow.models.equations import Equation, Size
 from landmarkflow.models.forms import PLAIN, TARGET, pairs
+from landmarkflow.models.imputation import count_imputations
 from landmarkflow.models.ridge import UNSHRUNK
 from landmarkflow.models.support import Support
 from landmarkflow.models.training import Training
@@ -44,12 +47,21 @@ class DirectFit(TargetFit):
     def _horizons(self, asked: Horizons) -> tuple[float, ...]:
         return self.horizons
 
-    def coefficients(self) -> Iterator[Row]:
-        graph = self.basis.graph
+    def equations(self) -> Iterator[Equation]:
         for (origin, horizon), cell in self.cells.items():
-            keys = {"target": self.target.name, "origin": graph.states[origin], "horizon": horizon}
-            outcomes = derive(graph, self.target, origin).outcomes
-            yield from (keys | row for row in cell.coefficients(self.design, outcomes))
+            outcomes = derive(self.basis.graph, self.target, origin).outcomes
+            yield from cell.equations(self.design, outcomes, **self._cell_keys(origin, horizon))
+
+    def sizes(self) -> Iterator[Size]:
+        for key, cell in self.cells.items():
+            if cell.counts.sum() >= SMALLEST_GROUP:
+                yield Size(self._cell_keys(*key), len(self.design.names), cell.counts.sum(), cell.counts[cell.seen])
+
+    def _cell_keys(self, origin: int, horizon: float) -> Row:
+        return {"target": self.target.name, "origin": self.basis.graph.states[origin], "horizon": horizon}
+
+    def pooled(self, fits: Sequence[Self]) -> Self:
+        return replace(self, cells={key: Categorical.pooled([fit.cells[key] for fit in fits]) for key in self.cells})
 
 
 class Multinomial(FittedMethod):
@@ -72,6 +84,8 @@ class Multinomial(FittedMethod):
         """The unshrunk fit at the training's one horizon, in the predictors' own units, with sandwich errors."""
         from landmarkflow.models.mnlogit import WeightedMNLogit  # statsmodels takes a second to import
 
+        if count_imputations(training, self.variables):
+            raise UserError("With multiple imputation there is no single fit. The pooled ratios are in `effects`.")
         fit = self.model_copy(update={"penalty": UNSHRUNK}).fit(training, None)
         cell = fit.cells.get((origin, training.horizons[0]))
         if cell is None or cell.regression is None or cell.regression.reduced or len(cell.seen) < 2:
@@ -90,12 +104,14 @@ class Multinomial(FittedMethod):
         at_zero = cell.regression.linear(np.zeros((len(fit.design.names), 1)))
         start = np.hstack([at_zero, cell.regression.slopes[kept].T])[1:].ravel()
         model = WeightedMNLogit(endog, exog, effective_weights(np.ones(len(rows)), weights[rows]))
-        return model.fit(start, disp=False, cov_type="HC0")
+        if (cluster := training.cohort.cluster) is None:
+            return model.fit(start, disp=False, cov_type="HC0")
+        return model.fit(start, disp=False, cov_type="cluster", cov_kwds={"groups": cluster[members][rows]})
 
 
 def fit_cells(training: Training, formula: str, penalty: float | str, like: DirectFit | None) -> DirectFit:
     design, x = training.view.design(formula)
-    cells = {}
+    cells, clusters = {}, clustering(training.view, formula)
     unseen: dict[tuple[int, float], str] = {}
     for origin in training.origins:
         process, rows = derive(training.cohort.graph, training.target, origin), training.cohort.members[origin]
@@ -105,13 +121,14 @@ def fit_cells(training: Training, formula: str, penalty: float | str, like: Dire
             earlier = like.cells.get((origin, horizon)) if like else None
             cells[origin, horizon] = fit_categorical(
                 x[:, rows],
-                design,
+                design.blocks,
                 labels_at(training.cohort, process, [horizon])[0],
                 len(process.outcomes),
                 training.weights[rows],
                 weights,
                 penalty,
                 earlier,
+                clusters.take(rows),
             )
     basis = replace(training.basis(design.variables, training.censoring.design.variables), unseen=unseen)
     return DirectFit(basis, {design.formula: design}, training.target, training.horizons, cells)

@@ -1,6 +1,6 @@
 """Predicting from a hazard for each edge, on either clock. Any method that fits such hazards can give these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -11,8 +11,9 @@ import pandas as pd
 
 from landmarkflow.data.covariates import People
 from landmarkflow.data.times import window_tolerance
-from landmarkflow.models.base import Fit, Groups, Horizons, MatrixRow, Row, blank, curve_grid, saved_as, slope_rows
+from landmarkflow.models.base import Fit, Groups, Horizons, MatrixRow, blank, curve_grid, saved_as
 from landmarkflow.models.cox_regression import relative_risk
+from landmarkflow.models.equations import Equation, Size
 from landmarkflow.models.forms import PLAIN, REGRESSION, each, plain, record
 from landmarkflow.models.hazards import Hazard
 from landmarkflow.models.merging import Merger, risk_tiers
@@ -30,6 +31,7 @@ _HAZARD = record(
     plain("events", "ticks", "times", "jumps", "scaled")
     | {"regression": REGRESSION, "thin": record(Rates, plain("starts", "rates"))},
 )
+_COMPACT_STEPS = 16
 _EDGES = {"formulas": PLAIN, "hazards": each(_HAZARD)}
 
 
@@ -75,12 +77,23 @@ class EdgeFit(Fit):
                 support += Support(events_per_parameter=hazard.events / slopes)
         return support
 
-    def coefficients(self) -> Iterator[Row]:
-        states = self.basis.graph.states
-        for (a, b), formula, hazard in zip(self.basis.graph.edges, self.formulas, self.hazards, strict=True):
-            if hazard.regression is not None and hazard.events and not self.basis.few_in(a):
-                keys = {"from": states[a], "to": states[b], "events": hazard.events}
-                yield from (keys | row for row in slope_rows(self.designs[formula], hazard.regression, 0))
+    def equations(self) -> Iterator[Equation]:
+        for edge, (formula, hazard) in enumerate(zip(self.formulas, self.hazards, strict=True)):
+            if (
+                hazard.regression is not None
+                and hazard.events
+                and not self.basis.few_in(self.basis.graph.edges[edge][0])
+            ):
+                keys = self._edge_keys(edge) | {"events": hazard.events}
+                yield Equation(keys, self.designs[formula], hazard.regression)
+
+    def sizes(self) -> Iterator[Size]:
+        for edge, (formula, hazard) in enumerate(zip(self.formulas, self.hazards, strict=True)):
+            yield from self._edge_size(edge, self.designs[formula], hazard.events)
+
+    def pooled(self, fits: Sequence[Self]) -> Self:
+        by_edge = zip(*(fit.hazards for fit in fits), strict=True)
+        return replace(self, hazards=tuple(map(Hazard.pooled, by_edge)))
 
 
 @saved_as("markov", _EDGES | plain("move_once", "merge"))
@@ -88,6 +101,15 @@ class EdgeFit(Fit):
 class MarkovFit(EdgeFit):
     move_once: bool
     merge: bool
+
+    def compact(self, horizons: Horizons) -> Self:
+        """Many jumps become a few steps, within each of which the rates are constant."""
+        fit, reach = self.shareable(), inclusive(self.basis, horizons)
+        if len(np.unique(np.concatenate([hazard.ticks for hazard in fit.hazards]))) <= 2 * _COMPACT_STEPS:
+            return replace(fit, merge=False)
+        ends = np.union1d(np.linspace(0, max(horizons), _COMPACT_STEPS + 1)[1:-1], reach)
+        hazards = tuple(hazard.gathered(ends, self.move_once) for hazard in fit.hazards)
+        return replace(fit, hazards=hazards, move_once=False, merge=False)
 
     def _predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         return {process: stacked[0] for process, stacked in self._in_batches(groups, horizons, integrate=False)}
@@ -150,6 +172,16 @@ class MarkovFit(EdgeFit):
 @dataclass(frozen=True)
 class SemiMarkovFit(EdgeFit):
     grid: EntryGrid
+
+    def compact(self, horizons: Horizons) -> Self:
+        fit, shares = self.shareable(), np.linspace(0, 1, 4 * _COMPACT_STEPS + 1)[1:]
+        hazards = (
+            hazard.gathered(np.unique(np.quantile(hazard.times, shares, method="higher")), True)
+            if len(hazard.times) > len(shares)
+            else hazard
+            for hazard in fit.hazards
+        )
+        return replace(fit, hazards=tuple(hazards))
 
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         risk = self.risks(people, process)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-# By format 1's class: what its record lacks. Without means or fills, a missing value counts as the fit's centre.
+# By format 1's class: what its record lacks. Without an imputer, a missing value counts as the fit's centre.
 _ADDED: dict[str, dict[str, Any]] = {
     "DirectFit": {"kind": "direct"},
     "MarkovFit": {"kind": "markov"},
     "SemiMarkovFit": {"kind": "semi_markov"},
     "IntervalsFit": {"kind": "intervals"},
     "ReferenceFit": {"kind": "reference"},
-    "Basis": {"visitors": [], "dated": False, "unseen": []},
-    "Design": {"means": [], "fills": [], "courses": []},
-    "SavedModel": {"measurements": [], "at_visits": False},
+    "Basis": {"visitors": [], "dated": False, "widening": 1.0, "unseen": []},
+    "Design": {"imputer": None, "courses": []},
+    "SavedModel": {"measurements": [], "at_visits": False, "replicates": []},
     "Hazard": {"thin": None},
     "LandmarkModel": {"reach": None, "stand_ins": []},
 }

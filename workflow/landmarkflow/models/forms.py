@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from landmarkflow.data.design import Block, Design
+from landmarkflow.data.imputer import Imputer
 from landmarkflow.data.pasts import Course
 from landmarkflow.models.ridge import Regression
 from landmarkflow.study.graph import StateGraph
@@ -67,6 +68,7 @@ COURSE = record(Course, plain("start", "span", "mean", "covariance", "noise"))
 DESIGN = record(
     Design,
     plain("formula", "indicators", "names")
-    | {"levels": pairs(), "knots": pairs(), "means": pairs(), "fills": pairs(), "courses": pairs(COURSE)}
+    | {"levels": pairs(), "knots": pairs(), "courses": pairs(COURSE)}
+    | {"imputer": record(Imputer, plain("mean", "covariance"))}
     | {"blocks": each(record(Block, plain("columns", "margins")))},
 )

@@ -1,5 +1,6 @@
 """Hazards of the edges of a graph, on the landmark's clock or on the time since entering the state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,13 @@ from landmarkflow.data.cohort import Cohort, Paths
 from landmarkflow.data.histories import CENSORED, entering_stay, run_starts
 from landmarkflow.data.times import merge_close
 from landmarkflow.models.cox_regression import CoxEstimate, relative_risk
+from landmarkflow.models.pooling import pool
 from landmarkflow.models.risk_sets import Spells
 from landmarkflow.models.thin_hazards import Rates, thin_rates
 from landmarkflow.storable import storable
 from landmarkflow.study.graph import StateGraph
+
+_ALL_BUT_CERTAIN = 1e3
 
 
 @storable
@@ -23,6 +27,29 @@ class Hazard(CoxEstimate):
     @classmethod
     def of(cls, fitted: CoxEstimate, clock: np.ndarray) -> "Hazard":
         return cls(fitted.regression, fitted.events, fitted.ticks, fitted.jumps, fitted.scaled, clock[fitted.ticks])
+
+    @classmethod
+    def pooled(cls, hazards: Sequence["Hazard"]) -> "Hazard":
+        """Of several imputations: the mean slopes, and the mean jumps at a common centre."""
+        first, regression = hazards[0], pool([hazard.regression for hazard in hazards])
+        if regression is None:
+            return replace(first, regression=None)
+        centre = regression.centre[:, None]
+        shares = np.concatenate([relative_risk(h.regression, centre) for h in hazards if h.regression]) / len(hazards)
+        return replace(
+            first,
+            regression=replace(regression, intercepts=np.zeros(1)),
+            jumps=shares @ [hazard.jumps for hazard in hazards],
+            scaled=shares @ [hazard.scaled for hazard in hazards],
+            thin=first.thin and replace(first.thin, rates=shares @ [h.thin.rates for h in hazards if h.thin]),
+        )
+
+    def gathered(self, ends: np.ndarray, scaled: bool) -> "Hazard":
+        """With one jump at each of these times for all since the one before: their `scaled` or plain sizes."""
+        sizes = np.minimum(self.scaled, _ALL_BUT_CERTAIN) if scaled else self.jumps
+        sums = np.bincount(np.searchsorted(ends, self.times), sizes, len(ends) + 1)[:-1]
+        ticks = np.flatnonzero(sums)
+        return replace(self, ticks=ticks, times=ends[ticks], jumps=sums[ticks], scaled=sums[ticks])
 
     def emptied(self) -> "Hazard":
         return replace(self._only(np.zeros(len(self.ticks), bool)), events=0.0, thin=None)

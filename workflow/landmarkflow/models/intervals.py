@@ -1,6 +1,6 @@
 """A discrete-time route: one-step transition matrices from multinomial models, multiplied together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from landmarkflow.data.covariates import People
 from landmarkflow.errors import first_few
-from landmarkflow.models.base import Horizons, MatrixRow, Row, TargetFit, penalty_words, saved_as
+from landmarkflow.models.base import Horizons, MatrixRow, TargetFit, penalty_words, saved_as
 from landmarkflow.models.categorical import CATEGORICAL, Categorical, fit_categorical
+from landmarkflow.models.clusters import clustering
+from landmarkflow.models.equations import Equation
 from landmarkflow.models.forms import TARGET, pairs, plain
 from landmarkflow.models.support import Support
 from landmarkflow.models.training import Training
@@ -97,14 +99,21 @@ class IntervalsFit(TargetFit):
         named = {self._count(horizon): horizon for horizon in declared}
         return tuple(named.get(k, k * self.step) for k in range(_steps_within(self.basis.window, self.step) + 1))
 
-    def coefficients(self) -> Iterator[Row]:
+    def pooled(self, fits: Sequence[Self]) -> Self:
+        steps = {
+            first: {key: Categorical.pooled([fit.steps[first][key] for fit in fits]) for key in rows}
+            for first, rows in self.steps.items()
+        }
+        return replace(self, steps=steps)
+
+    def equations(self) -> Iterator[Equation]:
         graph = self.basis.graph
         for origin, steps in self.steps.items():
             names = derive(graph, self.target, origin).graph.states
             for (step, state), row in steps.items():
                 end = np.nan if self.homogeneous else (step + 1) * self.step
                 keys = {"target": self.target.name, "origin": names[state], "horizon": end}
-                yield from (keys | slope for slope in row.coefficients(self.design, names))
+                yield from row.equations(self.design, names, **keys)
 
     def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
         x, identity = self.design.matrix(people), np.eye(len(process.graph.states))
@@ -154,7 +163,7 @@ def _fit_steps(method: IntervalSteps, training: Training, like: IntervalsFit | N
     processes = [derive(cohort.graph, training.target, origin) for origin in training.origins]
     pooled_with = {p.origin: next(q.origin for q in processes if q.graph == p.graph) for p in processes}
     fitted: dict[int, Steps] = {}
-    unseen = {}
+    unseen, clusters = {}, clustering(training.view, design.formula)
     for first in sorted(set(pooled_with.values())):
         pool = [process for process in processes if pooled_with[process.origin] == first]
         graph = pool[0].graph
@@ -178,13 +187,14 @@ def _fit_steps(method: IntervalSteps, training: Training, like: IntervalsFit | N
                 earlier = like.steps[like.pooled_with[first]].get((step, state)) if like else None
                 fitted[first][step, state] = fit_categorical(
                     x.take(who, axis=1),
-                    design,
+                    design.blocks,
                     visited[1:][counted],
                     len(graph.states),
                     training.weights[who],
                     (weight[1:] * followed[span][:-1])[counted],  # 1 / the chance of being followed through it
                     method.penalty,
                     earlier,
+                    clusters.take(who),
                 )
     basis = replace(training.basis(design.variables, censoring.design.variables), unseen=unseen)
     return IntervalsFit(

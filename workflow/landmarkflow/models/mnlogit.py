@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from statsmodels.discrete.discrete_model import MNLogit, MultinomialModel
 
+from landmarkflow.models.clusters import totals
+
 _CHUNK_VALUES = 100_000  # keeps the Hessian's working arrays in the processor's cache
 
 
@@ -59,13 +61,13 @@ class WeightedMNLogit(MNLogit):
         blocks[range(others), :, range(others)] += diagonal.reshape(others, width, width)
         return value, self._observed.ravel() - diagonal[:, 0], outer
 
-    def score_products(self, params: np.ndarray) -> np.ndarray:
+    def score_products(self, params: np.ndarray, cluster: np.ndarray | None = None) -> np.ndarray:
         """The middle of the sandwich covariance (White 1982), with the weights taken as known."""
         spread = np.zeros_like(self.ridge)
-        for rows in self._chunks():
+        for rows in self._chunks() if cluster is None else [slice(None)]:
             x = self._columns[:, rows]
             residuals = self.wendog[rows].T - _softmax(params.reshape(self.J - 1, self.K) @ x)[0]
-            scores = ((residuals[1:] * self.weights[rows])[:, None] * x).reshape(len(spread), -1)
+            scores = totals(((residuals[1:] * self.weights[rows])[:, None] * x).reshape(len(spread), -1), cluster)
             spread += scores @ scores.T
         return spread
 

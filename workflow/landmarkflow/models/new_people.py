@@ -22,6 +22,7 @@ from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import Process, derive
 
 _PEOPLE_PER_BLOCK = 100_000
+_PEOPLE_PER_BLOCK_OF_INTERVALS = 1_000
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,24 @@ class Block:
     probability: np.ndarray  # (horizon, outcome, person)
     extrapolated: np.ndarray  # (horizon, person)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # by column: (person,) the predictors concerned
+    bounds: np.ndarray | None = None  # (lower or upper, horizon, outcome, person)
 
 
-def predict_table(saved: SavedModel, table: Table, history: Table | None = None) -> Iterator[Block]:
+def predict_table(
+    saved: SavedModel, table: Table, history: Table | None = None, intervals: bool = False
+) -> Iterator[Block]:
     """`table` has `id`, `landmark`, `state` and the predictors, unless their measurements are in `history`."""
+    if intervals and not saved.replicates:
+        raise UserError(
+            "This model has no bootstrap replicates to give intervals. Run with `bootstrap.replicates` above 0."
+        )
     landmarks, origin, people = _read(saved, table, history)
+    size = _PEOPLE_PER_BLOCK_OF_INTERVALS if intervals else _PEOPLE_PER_BLOCK
     for (landmark, state), rows in sorted(pd.Series(origin).groupby([landmarks, origin]).indices.items()):
-        for low in range(0, len(rows), _PEOPLE_PER_BLOCK):
-            part = people.take(rows[low : low + _PEOPLE_PER_BLOCK])
+        for low in range(0, len(rows), size):
+            part = people.take(rows[low : low + size])
             try:
-                yield from _blocks(saved, float(landmark), int(state), part)
+                yield from _blocks(saved, float(landmark), int(state), part, intervals)
             except UserError as error:
                 raise table.error(f"at landmark {landmark:g}, {error}") from None
 
@@ -74,7 +83,7 @@ def _summarised(model: LandmarkModel, landmark: float, people: People) -> People
     return with_summaries(replace(people, pasts=pasts), names, courses)
 
 
-def _blocks(saved: SavedModel, landmark: float, origin: int, people: People) -> Iterator[Block]:
+def _blocks(saved: SavedModel, landmark: float, origin: int, people: People, intervals: bool) -> Iterator[Block]:
     model = saved.at(landmark)
     people = _summarised(model, landmark, people)
     if not any(origin in fit.basis.origins for fit in model.fits.values()):
@@ -102,8 +111,13 @@ def _blocks(saved: SavedModel, landmark: float, origin: int, people: People) -> 
     for target in saved.targets:
         process = derive(saved.graph, target, origin)
         by_model = model.predict(people, process, saved.horizons)
+        reach = {}
+        if intervals:
+            reach = model.bounds(by_model, saved.replicates_at(landmark, target), people, process, saved.horizons)
         for name in filter(by_model.__contains__, saved.models):
-            yield Block(name, landmark, process, people.ids, saved.horizons, by_model[name], beyond, marks)
+            yield Block(
+                name, landmark, process, people.ids, saved.horizons, by_model[name], beyond, marks, reach.get(name)
+            )
 
 
 def _landmarks(saved: SavedModel, table: Table) -> np.ndarray:
@@ -170,7 +184,7 @@ def _read(saved: SavedModel, table: Table, history: Table | None) -> tuple[np.nd
             if name == "sojourn" and name in table and (negative := table.numbers(name) < 0).any():
                 raise table.cell_error(name, negative, "It is the time already spent in the state, 0 or more.")
     problems.raise_any()
-    return landmarks, origin, People(ids, columns, pasts=pasts)
+    return landmarks, origin, People(ids, columns, pasts=pasts, newcomers=True)
 
 
 def _since_visit(table: Table) -> Column:

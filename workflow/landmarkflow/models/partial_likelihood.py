@@ -85,14 +85,31 @@ class PartialLikelihood:
 
     def curvature(self, at: Moments, scale: np.ndarray | float = 1.0) -> np.ndarray:
         """The covariance of the columns within each risk set, summed with a positive `scale` per event time."""
-        sets, sums = self.sets, at.sums
+        sets, sums = self.sets, self._with_leavers(at)
         counted = sets.informative * scale
         expected = at.risk * RunningSums(counted * at.jumps).between(sets.first, sets.last)
         if len(sets.leavers):
             expected[sets.leavers] += at.leaver_bend * counted[self.when]
-            sums = sums.copy()
-            sums[sets.grouped] += np.add.reduceat(self._leavers * at.leaver_bend[:, None], self._firsts)
         return (self.x * expected) @ self.x.T - (sums[:, 1:].T * (counted / (sums[:, 0] + 1e-300))) @ sums[:, 1:]
+
+    def _with_leavers(self, at: Moments) -> np.ndarray:
+        if not len(self.sets.leavers):
+            return at.sums
+        sums = at.sums.copy()
+        sums[self.sets.grouped] += np.add.reduceat(self._leavers * at.leaver_bend[:, None], self._firsts)
+        return sums
+
+    def residuals(self, at: Moments) -> np.ndarray:
+        """(column, row): each row's part of the score, about the risk sets' means (Lin and Wei 1989)."""
+        sets, sums = self.sets, self._with_leavers(at)
+        means = sums[:, 1:].T / (sums[:, 0] + 1e-300)
+        at_exit = sets.event_weights.copy()
+        at_exit[sets.leavers] -= at.leaver_slope
+        running = np.cumsum(np.vstack([np.ones(len(at.jumps)), means]) * at.jumps * sets.informative, axis=1)
+        running = np.pad(running, [(0, 0), (1, 0)])
+        gathered = at.risk * (running[:, sets.last] - running[:, sets.first])
+        at_own_time = at_exit * sets.informative[sets.final] * (self.x - means[:, sets.final])
+        return at_own_time - (self.x * gathered[0] - gathered[1:])
 
     def derivatives(self, params: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         at, sets = self.moments(params), self.sets

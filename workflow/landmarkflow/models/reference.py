@@ -45,6 +45,10 @@ class ReferenceFit(TargetFit):
             self, curves={o: curve for o, curve in self.curves.items() if self.informants(o) >= SMALLEST_GROUP}
         )
 
+    def compact(self, horizons: Horizons) -> Self:
+        fit, chosen = self.shareable(), [self.horizons.index(horizon) for horizon in horizons]
+        return replace(fit, horizons=tuple(horizons), curves={o: curve[:1, chosen] for o, curve in fit.curves.items()})
+
     def _support(self, process: Process, horizon: float) -> Support:
         probability = self.curves[process.origin][0, self.horizons.index(horizon)]
         unseen = [process.outcomes[outcome] for outcome in process.possible_outcomes if not probability[outcome]]

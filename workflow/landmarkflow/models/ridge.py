@@ -33,9 +33,14 @@ class Regression:
     kept: np.ndarray  # the columns that were neither constant nor aliased
     strength: float
     # Only for a fit that is not shrunk:
-    errors: np.ndarray | None = None  # like `slopes`
+    covariance: np.ndarray | None = None  # (equation, column, column) of the slopes
     reduced: bool = False  # whether it needed the bias-reducing penalty
     aliased: tuple[int, ...] = ()  # kept columns whose slopes also stand for a dropped one's
+
+    @property
+    def errors(self) -> np.ndarray | None:
+        """Like `slopes`."""
+        return None if self.covariance is None else np.sqrt(np.maximum(self.covariance.diagonal(0, 1, 2), 0)).T
 
     def linear(self, x: np.ndarray) -> np.ndarray:
         """Shaped (equation, person)."""
@@ -61,9 +66,10 @@ def estimate(
     penalty: Penalty,
     scaling: Scaling,
     like: Regression | None = None,
+    design_effect: float = 1.0,
 ) -> Estimate | None:
     """`maximise` for any penalty. The penalised `params` are standardised slopes, one equation after another."""
-    if optimum := maximise(derivatives, start, ridge, "none" if penalty == UNSHRUNK else penalty, like):
+    if optimum := maximise(derivatives, start, ridge, "none" if penalty == UNSHRUNK else penalty, like, design_effect):
         return Estimate(*optimum)
     if penalty != UNSHRUNK:
         return None
@@ -91,7 +97,12 @@ def estimate(
 
 
 def maximise(
-    derivatives: Derivatives, start: np.ndarray, ridge: np.ndarray, penalty: Penalty, like: Regression | None = None
+    derivatives: Derivatives,
+    start: np.ndarray,
+    ridge: np.ndarray,
+    penalty: Penalty,
+    like: Regression | None = None,
+    design_effect: float = 1.0,
 ) -> tuple[np.ndarray, float] | None:
     """The maximum of log-likelihood - strength/2 * params' ridge params, and the strength.
 
@@ -108,7 +119,7 @@ def maximise(
     value, gradient, information = derivatives(params)
     for iteration in range(_MAX_ITERATIONS):
         if choosing:
-            previous, strength = strength, best_strength(params, gradient, information, ridge)
+            previous, strength = strength, best_strength(params, gradient, information, ridge, design_effect)
             choosing = abs(previous / strength - 1) > 0.02 and iteration < 15
         if penalty == "none" and np.linalg.eigvalsh(information)[0] < _NO_INFORMATION:
             return None
@@ -131,8 +142,11 @@ def maximise(
     return None
 
 
-def best_strength(params: np.ndarray, gradient: np.ndarray, information: np.ndarray, ridge: np.ndarray) -> float:
-    """Maximise the marginal likelihood, taking the log-likelihood as quadratic about `params`."""
+def best_strength(
+    params: np.ndarray, gradient: np.ndarray, information: np.ndarray, ridge: np.ndarray, design_effect: float = 1.0
+) -> float:
+    """Maximise the marginal likelihood, taking the log-likelihood over `design_effect` as quadratic about `params`."""
+    gradient, information = gradient / design_effect, information / design_effect
     slopes = np.diagonal(ridge) > 0
     system = np.column_stack([information, information @ params + gradient])
     if not slopes.all():  # integrate out the intercepts
@@ -150,4 +164,4 @@ def best_strength(params: np.ndarray, gradient: np.ndarray, information: np.ndar
     if 0 < best < len(evidence) - 1:  # the top of a parabola through its neighbours
         left, top, right = evidence[best - 1 : best + 2]
         shift = (left - right) / (2 * (left - 2 * top + right))
-    return float(np.exp(_LOG_STRENGTHS[best] + shift * (_LOG_STRENGTHS[1] - _LOG_STRENGTHS[0])))
+    return design_effect * float(np.exp(_LOG_STRENGTHS[best] + shift * (_LOG_STRENGTHS[1] - _LOG_STRENGTHS[0])))

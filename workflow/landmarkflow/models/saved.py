@@ -1,6 +1,8 @@
 """A study's fitted models, with no subject's row in them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from landmarkflow.errors import UserError
 from landmarkflow.models.base import Fit
 from landmarkflow.models.censoring import Reach
 from landmarkflow.models.mixing import mix, stand_in
+from landmarkflow.models.replicates import draw, unpack
+from landmarkflow.models.risk_intervals import Spread
 from landmarkflow.storable import storable
 from landmarkflow.study.formula import parse_condition
 from landmarkflow.study.graph import StateGraph
@@ -53,13 +57,36 @@ class LandmarkModel:
             if target in (process.target.name, ""):
                 followed = self.followed[name, process.target.name, process.origin][:, None, None]
                 by_model[name] = np.where(followed, predict_within(fit, people, process, horizons), np.nan)
-        blends = {name: weights for (name, target), weights in self.blends.items() if target == process.target.name}
-        beyond = self.beyond(people, horizons)
-        for name, weights in blends.items():
-            by_model[name] = stand_in(
-                mix(by_model, weights), [by_model[member] for member in self.stand_ins.get(name, ())], beyond
-            )
+        return self._with_blends(by_model, process, self.beyond(people, horizons))
+
+    def _with_blends(
+        self, by_model: dict[str, np.ndarray], process: Process, beyond: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        for (name, target), weights in self.blends.items():
+            if target == process.target.name and set(weights) <= set(by_model):
+                stand_ins = [by_model[member] for member in self.stand_ins.get(name, ())]
+                by_model[name] = stand_in(mix(by_model, weights), stand_ins, beyond)
         return by_model
+
+    def bounds(
+        self,
+        estimates: Mapping[str, np.ndarray],
+        replicates: Mapping[str, Sequence[Fit]],
+        people: People,
+        process: Process,
+        horizons: tuple[float, ...],
+    ) -> dict[str, np.ndarray]:
+        """Each model's (lower or upper, horizon, outcome, person), about its `estimates`."""
+        drawn = {name: draw(fits, people, process, horizons) for name, fits in replicates.items()}
+        uncertain = np.isin(np.arange(len(process.outcomes)), process.possible_outcomes)[:, None]
+        bounds = {}
+        for name, values in self._with_blends(drawn, process, self.beyond(people, horizons)).items():
+            members = self.blends.get((name, process.target.name), [name])
+            fits = [fit for member in members if (fit := self.fit(member, process.target))]
+            informants, widening = min(fit.informants(process.origin) for fit in fits), fits[0].basis.widening
+            spread = Spread.of(np.concatenate([estimates[name][None], values]), informants, uncertain, widening)
+            bounds[name] = np.array(spread.bounds)
+        return bounds
 
     def beyond(self, people: People, horizons: tuple[float, ...]) -> np.ndarray:
         return self.reach.beyond(people, horizons) if self.reach else np.zeros((len(horizons), len(people)), bool)
@@ -78,6 +105,21 @@ class SavedModel:
     landmarks: dict[float, LandmarkModel]
     measurements: tuple[dict[str, Any], ...] = ()  # the column keys and max_age of each table of repeated measurements
     at_visits: bool = False
+    # By the names of model and target, as in `LandmarkModel.fits`: archives that `unpack` opens.
+    replicates: dict[tuple[str, str], tuple[np.ndarray, ...]] = field(default_factory=dict)
+
+    @cached_property
+    def _unpacked(self) -> dict[tuple[str, str], Mapping[float, list[Fit]]]:
+        return {key: unpack(archives) for key, archives in self.replicates.items()}
+
+    def replicates_at(self, time: float, target: Target) -> dict[str, list[Fit]]:
+        """By model, for those that predict from there."""
+        later, replicates = min(landmark for landmark in self.landmarks if landmark >= time), {}
+        for name, served in self.at(time).fits:
+            if served in (target.name, ""):
+                fits = self._unpacked[name, served][later]
+                replicates[name] = fits if time == later else [moved for fit in fits if (moved := fit.moved_to(time))]
+        return replicates
 
     def at(self, time: float) -> LandmarkModel:
         """Between landmarks: the models that can predict there, within the limits of the next landmark."""

@@ -9,6 +9,7 @@ import numpy as np
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.sample import AtLandmark, Sample
 from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.clusters import widening
 from landmarkflow.models.forms import GRAPH, pairs, plain, record
 from landmarkflow.storable import storable
 from landmarkflow.study.estimand import Population
@@ -67,6 +68,7 @@ class Training:
             tuple(sorted(set(censoring))),
             {state: int(np.count_nonzero(self.weights[who])) for state, who in cohort.visitors.items()},
             dates and cohort.visits is not None,
+            1.0 if cohort.cluster is None else widening(cohort.cluster[self.weights > 0]),
         )
 
 
@@ -85,6 +87,7 @@ class Basis:
     censoring: tuple[str, ...]
     visitors: dict[int, int]  # how many subjects had a stay in each state
     dated: bool = False  # it took changes to happen at the visits that saw them
+    widening: float = 1.0  # of bootstrap intervals, for few clusters
     unseen: dict[tuple[int, float], str] = field(default_factory=dict)  # why visits hide an origin's horizon
 
     def few_in(self, state: int) -> bool:
@@ -97,7 +100,7 @@ class Basis:
 
 BASIS = record(
     Basis,
-    plain("landmark", "window", "condition", "information", "censoring", "dated")
+    plain("landmark", "window", "condition", "information", "censoring", "dated", "widening")
     | {
         "graph": GRAPH,
         "origins": pairs(),

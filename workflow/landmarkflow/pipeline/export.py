@@ -19,23 +19,17 @@ PREDICTION_SCHEMA = pa.schema(
     | {"horizon": pa.float64(), "outcome": _TEXT, "probability": pa.float64(), "extrapolated": pa.bool_()}
 )
 NEW_PREDICTION_SCHEMA = PREDICTION_SCHEMA.insert(9, pa.field("outside_range", _TEXT)).append(pa.field("imputed", _TEXT))
+INTERVAL_SCHEMA = pa.schema([*NEW_PREDICTION_SCHEMA, ("lower", pa.float64()), ("upper", pa.float64())])
+OUTCOME_SCHEMA = pa.schema(
+    {"target": pa.string(), "landmark": pa.float64(), "origin": pa.string(), "id": pa.string()}
+    | {"horizon": pa.float64(), "outcome": pa.string(), "weight": pa.float64(), "fold": pa.int64()}
+)
 # Text that a spreadsheet would run as a formula gets a leading apostrophe, as does text with one already.
 _FORMULA = re.compile(r"[=@\t\r']|[+-](?!\d+\.?\d*$)")
 # The columns that hold names which the user chose.
 _NAMES = ["model", "model_a", "model_b", "member", "profile", "scenario", "id", "variable", "level", "term"]
-_NAMES += [
-    "origin",
-    "outcome",
-    "baseline",
-    "covers",
-    "from",
-    "to",
-    "destination",
-    "state",
-    "ends_in",
-    "against",
-    "group",
-]
+_NAMES += ["origin", "outcome", "baseline", "covers", "from", "to", "destination", "state", "ends_in", "against"]
+_NAMES += ["group", "contrast", "argument", "given"]
 
 
 def as_text(value: object) -> object:
@@ -92,17 +86,24 @@ def prediction_rows(block: Block, evaluation: str, for_spreadsheet: bool = False
     for name, marks in block.marks.items():
         codes, names = pd.factorize(marks)
         columns[name] = text(codes.astype(np.int32)[person], names)
-    table, missing = (
-        pa.table(columns, schema=NEW_PREDICTION_SCHEMA if block.marks else PREDICTION_SCHEMA),
-        np.isnan(probability),
-    )
+    schema = NEW_PREDICTION_SCHEMA if block.marks else PREDICTION_SCHEMA
+    if block.bounds is not None:
+        lower, upper = (pa.array(side.transpose(2, 0, 1).ravel(), from_pandas=True) for side in block.bounds)
+        columns, schema = columns | {"lower": lower, "upper": upper}, INTERVAL_SCHEMA
+    table, missing = pa.table(columns, schema=schema), np.isnan(probability)
     return table.filter(~missing) if missing.any() else table
 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
     """Without Arrow's own schema, so that readers get plain text and not categories."""
-    coded = [name for name in schema.names if name != "probability"]
+    coded = [name for name in schema.names if name not in ("probability", "weight", "lower", "upper")]
     options = {"use_dictionary": coded, "write_statistics": False, "compression": dict.fromkeys(coded, "snappy")}
     with path.open("wb") as file, pq.ParquetWriter(file, schema, store_schema=False, **options) as writer:
         for table in tables:
             writer.write_table(table, row_group_size=max(len(table), 1))
+
+
+def write_csv_parts(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
+    with path.open("wb") as file, pyarrow.csv.CSVWriter(file, schema) as writer:
+        for table in tables:
+            writer.write_table(table)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from landmarkflow.errors import UserError, suggestion
 from landmarkflow.models.direct import Multinomial
+from landmarkflow.models.saved import SavedModel
 from landmarkflow.models.saved_file import save_model
 from landmarkflow.pipeline.data_files import DataFiles
 from landmarkflow.pipeline.files import replacing
@@ -32,14 +33,20 @@ class FittedStudy:
         landmarks = ", ".join(map(number_text, self._model.landmarks))
         return f"Models {', '.join(self._model.models)}, fitted at landmarks {landmarks}"
 
-    def predict(self, people: Given, history: Given | None = None, **options: object) -> pd.DataFrame:
-        """As `landmarkflow.predict`."""
-        return NewPredictions(self._model, people, options, history).frame()
+    def predict(
+        self, people: Given, history: Given | None = None, intervals: bool = False, **options: object
+    ) -> pd.DataFrame:
+        """As `landmarkflow.predict`. The first call for intervals runs the bootstrap."""
+        return NewPredictions(self._saved(intervals), people, options, history, intervals).frame()
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """As a run's model.npz."""
+    def save(self, path: str | PathLike[str], intervals: bool = False) -> None:
+        """As a run's model.npz, but with the replicates that intervals need only if asked."""
         with replacing(Path(path)) as partial:
-            save_model(self._model, partial)
+            save_model(self._saved(intervals), partial)
+
+    def _saved(self, intervals: bool) -> SavedModel:
+        with one_thread():
+            return self._memory.get(self._planner.model_file()["saved"]) if intervals else self._model
 
     def statsmodels(
         self, landmark: float, origin: str, horizon: float, target: object = None, model: str | None = None

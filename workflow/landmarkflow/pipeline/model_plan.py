@@ -7,18 +7,21 @@ the study that it depends on, so a change elsewhere leaves it alone.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
+from itertools import product
 from typing import Any, TypeVar
 
 from landmarkflow.pipeline.data_files import DataFiles
-from landmarkflow.pipeline.jobs import Job, Key, Output, Plan
+from landmarkflow.pipeline.jobs import Job, Key, Output, Plan, shards
 from landmarkflow.pipeline.stages import cohorts, fitting, predicting
 from landmarkflow.study.methods import DIRECT, REFERENCE, TRANSITION, Blend, Imported
 from landmarkflow.study.schema import EXTERNAL, STUDY, Study
+from landmarkflow.study.settings import Validation
 from landmarkflow.study.targets import Target
 from landmarkflow.study.targets.occupation import OCCUPATION
 
 Answer = TypeVar("Answer")
 
+_REPLICATES_PER_SHARD, _SAVED_SHARDS = 100, 2
 _FIT_RULES = {DIRECT: "fit_direct", TRANSITION: "fit_transitions", REFERENCE: "fit_reference"}
 
 
@@ -58,6 +61,8 @@ class ModelPlanner:
             **self.files.of_data(data),
             graph=study.graph,
             time_unit=study.time_unit,
+            cluster=study.cluster,
+            role=role,
         )["dataset"]
         tables = ("data_notes", "transitions")
         self._add(cohorts.audit, Key(role=role), rows_for=tables, dataset=dataset, role=role, targets=study.targets)
@@ -65,7 +70,7 @@ class ModelPlanner:
 
     @once
     def folds(self) -> Output:
-        validation = self.study.validation.model_copy(update={"external": None})
+        validation = Validation(**self.study.validation.model_dump(include={"folds", "repeats", "by", "forward"}))
         return self._add(cohorts.split, Key(), dataset=self.dataset(), validation=validation, seed=self.study.seed)[
             "folds"
         ]
@@ -76,7 +81,7 @@ class ModelPlanner:
         return self._add(
             cohorts.select,
             Key(role=role, landmark=landmark),
-            rows_for=("cohort", "data_notes"),
+            rows_for=("cohort", "missing", "data_notes", *(() if role == STUDY else ("external_baseline",))),
             dataset=self.dataset(role),
             role=role,
             landmark=landmark,
@@ -84,7 +89,8 @@ class ModelPlanner:
             formulas=study.formulas,
             censoring_formula=study.censoring_formula,
             populations=study.populations,
-            impute=study.missing == "impute",
+            impute=study.missing != "exclude",
+            imputations=study.imputations,
             baselines=study.baselines if role == STUDY else {},
             known_in_advance=study.known_in_advance,
         )
@@ -102,6 +108,8 @@ class ModelPlanner:
             declared=study.profiles,
             formula=study.risk_formula,
             population=study.population,
+            subgroups=study.validation.subgroups,
+            contrasts=study.contrasts,
         )
 
     @once
@@ -245,7 +253,7 @@ class ModelPlanner:
         study = self.study
         cells = {(at, target): self._by_model(at, target) for at in study.landmarks for target in study.targets}
         return self._add(
-            fitting.save_model,
+            fitting.gather_model,
             Key(),
             **{part: {cell: named[part] for cell, named in cells.items()} for part in ("fits", "follow_ups", "blends")},
             ranges={at: self.description(at)["ranges"] for at in study.landmarks},
@@ -263,7 +271,35 @@ class ModelPlanner:
                     if table.time
                 ),
                 "at_visits": study.at_visits,
-                "imputes": study.missing == "impute",
+                "imputes": study.missing != "exclude",
             },
             stand_ins=study.stand_ins,
+            per_target=[name for name, method in study.fitted_models.items() if method.per_target],
         )
+
+    def replicates(self, model: str, landmark: float, target: Target) -> list[Output]:
+        key, arguments = self._scope(model, landmark, target)
+        arguments["seed"] = self.study.seed
+        return [
+            self._add(
+                fitting.bootstrap, replace(key, replicates=shard), passes=len(shard), **arguments, replicates=shard
+            )["fits"]
+            for shard in shards(self.study.bootstrap.replicates, _REPLICATES_PER_SHARD)
+        ]
+
+    def archive(self, model: str, landmark: float, target: Target) -> Output:
+        key, arguments = self._scope(model, landmark, target)
+        fits = self.replicates(model, landmark, target)[:_SAVED_SHARDS]
+        landmarks = list(arguments["cohorts"])
+        return self._add(fitting.pack_replicates, key, shards=fits, landmarks=landmarks, horizons=self.horizons)[
+            "archive"
+        ]
+
+    @once
+    def model_file(self) -> Job:
+        study, archives = self.study, dict[tuple[str, str], list[Output]]()
+        for (name, method), target in product(study.fitted_models.items(), study.targets):
+            if study.bootstrap.replicates:
+                found = dict.fromkeys(self.archive(name, landmark, target) for landmark in study.landmarks)
+                archives[name, target.name if method.per_target else ""] = list(found)
+        return self._add(fitting.save_model, Key(), model=self.model()["fitted"], replicates=archives)

@@ -9,7 +9,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 
 from landmarkflow.data.table import Table
 from landmarkflow.errors import UserError
@@ -17,7 +16,13 @@ from landmarkflow.evaluation.predictions import EXTERNAL
 from landmarkflow.models.new_people import predict_table
 from landmarkflow.models.saved import SavedModel
 from landmarkflow.models.saved_file import load_model
-from landmarkflow.pipeline.export import NEW_PREDICTION_SCHEMA, prediction_rows, write_parquet
+from landmarkflow.pipeline.export import (
+    INTERVAL_SCHEMA,
+    NEW_PREDICTION_SCHEMA,
+    prediction_rows,
+    write_csv_parts,
+    write_parquet,
+)
 from landmarkflow.pipeline.files import read_json, replacing
 from landmarkflow.pipeline.fingerprint import file_digest
 from landmarkflow.pipeline.publication import Publication
@@ -66,8 +71,14 @@ class NewPredictions:
     """Rows in blocks, so that a million people need little memory. Counts what a user should be told."""
 
     def __init__(
-        self, model: SavedModel, people: Given, options: dict[str, object], history: Given | None = None
+        self,
+        model: SavedModel,
+        people: Given,
+        options: dict[str, object],
+        history: Given | None = None,
+        intervals: bool = False,
     ) -> None:
+        self.intervals, self.schema = intervals, INTERVAL_SCHEMA if intervals else NEW_PREDICTION_SCHEMA
         self.model, self.table = model, _open(people, options, "the data frame", ["landmark", "state"])
         self.table.require(["landmark", "state", *self.table.source.factors])
         self.history = None if history is None else _open(history, options, "the history", ["time"])
@@ -79,7 +90,7 @@ class NewPredictions:
 
     def rows(self, for_spreadsheet: bool = False) -> Iterator[pa.Table]:
         counted = None
-        for block in predict_table(self.model, self.table, self.history):
+        for block in predict_table(self.model, self.table, self.history, self.intervals):
             rows = prediction_rows(block, EXTERNAL, for_spreadsheet)
             self.written += len(rows)
             self.left_out += block.probability.size - len(rows)
@@ -105,11 +116,9 @@ class NewPredictions:
             raise UserError(f"{output}: the output's name must end in .csv or .parquet.")
         with replacing(output) as partial:
             if output.suffix.lower() == ".parquet":
-                write_parquet(self.rows(), NEW_PREDICTION_SCHEMA, partial)
+                write_parquet(self.rows(), self.schema, partial)
             else:
-                with partial.open("wb") as file, pyarrow.csv.CSVWriter(file, NEW_PREDICTION_SCHEMA) as writer:
-                    for rows in self.rows(for_spreadsheet=True):
-                        writer.write_table(rows)
+                write_csv_parts(self.rows(for_spreadsheet=True), self.schema, partial)
         lines = [f"Wrote {self.written:,} rows to {output}."]
         if self.left_out:
             lines.append(

@@ -1,34 +1,24 @@
 """The order of work from the fitted models to the report."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from landmarkflow.pipeline.jobs import Job, Key, Output, Plan, shards
+from landmarkflow.evaluation import effects, specification, subgroups
+from landmarkflow.pipeline.jobs import Job, Key, Output, Plan
 from landmarkflow.pipeline.model_plan import ModelPlanner, once
 from landmarkflow.pipeline.stages import evaluating, fitting, reporting, tracing
 from landmarkflow.study.methods import REFERENCE
+from landmarkflow.study.names import fold
 from landmarkflow.study.schema import STUDY
 from landmarkflow.study.targets import Target
 from landmarkflow.study.targets.occupation import OCCUPATION
 
-_REPLICATES_PER_SHARD = 100
-
 
 class StudyPlanner(ModelPlanner):
-    def replicates(self, model: str, landmark: float, target: Target) -> Iterator[Output]:
-        key, arguments = self._scope(model, landmark, target)
-        for shard in shards(self.study.bootstrap.replicates, _REPLICATES_PER_SHARD):
-            drawn = {"seed": self.study.seed, "replicates": shard}
-            yield self._add(fitting.bootstrap, replace(key, replicates=shard), passes=len(shard), **arguments, **drawn)[
-                "fits"
-            ]
-
-    def inspection(self, model: str, landmark: float, target: Target) -> Output:
+    def inspection(self, model: str, landmark: float, target: Target) -> Job:
         key, arguments = self._scope(model, landmark, target)
         has_hazards = arguments["method"].has_hazards
-        tables = ("coefficients", "effects", *arguments["method"].tables)
+        tables = (*effects.COLUMNS, *arguments["method"].tables)
         job = self._add(
             fitting.inspect,
             key,
@@ -40,7 +30,7 @@ class StudyPlanner(ModelPlanner):
         )
         if has_hazards:
             self.plan.publish_part("baseline_hazards", job["hazards"])
-        return job["tables"]
+        return job
 
     def _predicted(self, landmark: float, target: Target, role: str, output: str) -> dict[str, Output]:
         names = self.study.models_at(role, target)
@@ -63,25 +53,53 @@ class StudyPlanner(ModelPlanner):
             "cohort": self.cohort(landmark, role)["cohort"],
             "predictions": self._predicted(landmark, target, role, "predictions"),
             "outcomes": self.outcomes(landmark, target, role)["outcomes"],
-            "pairs": self.alignment(landmark, target, role),
         }
 
     def evidence(self, landmark: float, target: Target, role: str) -> Job:
         key, folds = Key(role=role, landmark=landmark, target=target), self.folds() if role == STUDY else None
         judged = self._judged(landmark, target, role)
-        return self._add(evaluating.score, key, rows_for=("scores", "comparison"), **judged, folds=folds)
+        return self._add(
+            evaluating.score,
+            key,
+            rows_for=("scores", "comparison"),
+            **judged,
+            folds=folds,
+            pairs=self.alignment(landmark, target, role),
+        )
+
+    def subgroups(self, landmark: float, target: Target, role: str) -> None:
+        self._add(
+            evaluating.by_subgroup,
+            Key(role=role, landmark=landmark, target=target),
+            rows_for=tuple(subgroups.COLUMNS),
+            **self._judged(landmark, target, role),
+            folds=self.folds() if role == STUDY else None,
+            variables=self.study.validation.subgroups,
+        )
+
+    def outcome_rows(self, landmark: float, target: Target) -> None:
+        job = self._add(
+            evaluating.list_outcomes,
+            Key(landmark=landmark, target=target),
+            cohort=self.cohort(landmark)["cohort"],
+            outcomes=self.outcomes(landmark, target)["outcomes"],
+            folds=self.folds(),
+        )
+        self.plan.publish_part("outcomes", job["rows"])
 
     def diagnosis(self, landmark: float, target: Target, role: str) -> None:
         job = self._add(
             evaluating.diagnose,
             Key(role=role, landmark=landmark, target=target),
-            rows_for=evaluating.DIAGNOSES,
+            rows_for=evaluating.DIAGNOSES if role == STUDY else (*evaluating.DIAGNOSES, "recalibration"),
             **self._judged(landmark, target, role),
             follow_up=self.follow_up(landmark, target, role=role),
             extrapolated=self.outcomes(landmark, target, role)["extrapolated"],
             role=role,
             variables=self.study.variables,
             blends=list(self.study.blends),
+            pairs=self.alignment(landmark, target, role),
+            thresholds=self.study.validation.thresholds,
         )
         self.plan.publish_part("predictions", job["rows"])
 
@@ -101,10 +119,7 @@ class StudyPlanner(ModelPlanner):
         question["profiles"] = self.description(landmark)["profiles"]
         traces = {}
         for name, fit in by_model["fits"].items():
-            key, refits = (
-                Key(landmark=landmark, model=name, target=target),
-                list(self.replicates(name, landmark, target)),
-            )
+            key, refits = Key(landmark=landmark, model=name, target=target), self.replicates(name, landmark, target)
             passes = 1 + study.bootstrap.replicates
             traces[name] = self._add(tracing.trace, key, passes=passes, **question, fit=fit, replicates=refits)[
                 "traces"
@@ -121,6 +136,24 @@ class StudyPlanner(ModelPlanner):
             stand_ins=study.stand_ins,
             models=study.predicting_models,
         )["tables"]
+
+    def contrasts(self, landmark: float, target: Target) -> None:
+        study, by_model = self.study, self._by_model(landmark, target)
+        contrasted = {fold(variable) for contrast in study.contrasts.values() for variable in contrast}
+        models = [name for name, method in study.fitted_models.items() if contrasted & set(method.variables)]
+        drawn = models if study.bootstrap.replicates else []
+        self._add(
+            tracing.contrast,
+            Key(landmark=landmark, target=target),
+            rows_for=("contrasts",),
+            passes=1 + study.bootstrap.replicates,
+            **self._about(landmark, target),
+            contrasts=study.contrasts,
+            fits={name: self.inspection(name, landmark, target)["unshrunk"] for name in models},
+            archives={name: self.archive(name, landmark, target) for name in drawn},
+            follow_ups=by_model["follow_ups"],
+            blends=by_model["blends"],
+        )
 
     def updating(self) -> None:
         study, subjects = self.study, self.study.updating.subjects
@@ -141,15 +174,22 @@ class StudyPlanner(ModelPlanner):
         for landmark, target in product(study.landmarks, study.targets):
             for role in study.cohorts:
                 self.diagnosis(landmark, target, role)
+                if study.validation.subgroups or (study.validation.by and role == STUDY):
+                    self.subgroups(landmark, target, role)
+            self.outcome_rows(landmark, target)
             for model in study.fitted_models:
                 if model != REFERENCE:
                     self.inspection(model, landmark, target)
             self.trajectories(landmark, target)
+            if study.contrasts:
+                self.contrasts(landmark, target)
         for target in study.targets:
             self.verdicts(target)
         if study.updating.subjects:
             self.updating()
-        plan.published["model.npz"] = self.model()["model"]
+        plan.published["model.npz"] = self.model_file()["model"]
+        whole = self._add(fitting.specify, Key(), rows_for=tuple(specification.COLUMNS), model=self.model()["fitted"])
+        plan.published["tables/baseline_steps.csv"] = whole["steps"]
         tables = self._add(reporting.tabulate, Key(), parts=[job["tables"] for job in plan.tables])
         plan.tables[tables] = reporting.ALWAYS
         plan.published["tables/"] = tables["files"]

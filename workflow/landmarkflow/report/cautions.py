@@ -7,6 +7,7 @@ import pandas as pd
 from landmarkflow.data.selection import TOO_OLD
 from landmarkflow.errors import first_few
 from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS, KNOWS_MORE
+from landmarkflow.evaluation.alignment import worst as worst_status
 from landmarkflow.evaluation.predictions import HELD_OUT
 from landmarkflow.models.attendance import NO_VISITS, ROUTE_UNSEEN
 from landmarkflow.models.support import NOT_ESTIMABLE, WEAK
@@ -61,7 +62,8 @@ def _on_alignment(results: Results) -> Iterator[str]:
     # A flexible model is meant to know more than the others.
     flexible = [name for name, method in results.methods.items() if method.method == "flexible"]
     rows = rows[~(rows["detail"].str.endswith(KNOWS_MORE) & rows[["model_a", "model_b"]].isin(flexible).any(axis=1))]
-    for row in rows.drop_duplicates(["model_a", "model_b", "dimension"]).to_dict("records"):
+    gravest = rows.groupby(["model_a", "model_b"])["status"].transform(worst_status)
+    for row in rows[rows["status"] == gravest].drop_duplicates(["model_a", "model_b", "dimension"]).to_dict("records"):
         yield f"{'The estimands differ' if row['status'] == DIFFERS else 'Not comparable'}. {row['detail']}"
 
 
@@ -99,12 +101,13 @@ def _on_visits(results: Results) -> Iterator[str]:
             "show the route taken between them. They rest on the transition model alone."
         )
     if "intensities" in results.tables:
-        for model, rows in results["intensities"].query("identified == False").groupby("model", sort=False):
-            edges = listing((rows["from"] + "\u2192" + rows["to"]).unique())
-            yield (
-                f"The visits cannot identify the rate of {edges} in {model}. Do not interpret it, and consider "
-                "removing it from `states`."
-            )
+        rates = results["intensities"]
+        rates = rates.assign(edge=rates["from"] + "\u2192" + rates["to"])
+        ever = rates.groupby(["model", "edge"])["identified"].transform("any")
+        for (model, in_part), rows in rates[~rates["identified"].astype(bool)].groupby(["model", ever], sort=False):
+            edges = listing(rows["edge"].unique())
+            advice = "In some periods only: use fewer `cuts`." if in_part else "Consider removing it from `states`."
+            yield f"The visits cannot identify the rate of {edges} in {model}, so do not interpret it. {advice}"
 
 
 def _on_support(results: Results) -> Iterator[str]:

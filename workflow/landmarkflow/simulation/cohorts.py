@@ -13,8 +13,9 @@ from landmarkflow.models.propagation import exponential
 from landmarkflow.models.renewal import CELLS, EntryGrid, propagate_renewal
 from landmarkflow.simulation.scenario import EdgeLaw, Scenario, Simulation
 from landmarkflow.study import limits
+from landmarkflow.study.analysis import Analysis
 from landmarkflow.study.graph import StateGraph
-from landmarkflow.study.schema import Analysis, Study
+from landmarkflow.study.schema import Study
 from landmarkflow.study.sources import Data
 from landmarkflow.study.targets import Process
 

@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 
 from landmarkflow.errors import suggestion
 from landmarkflow.study import limits
+from landmarkflow.study.analysis import Analysis
 from landmarkflow.study.fields import Name, Positive, Section, Whole, checked, mistake
 from landmarkflow.study.formula import HISTORY_VARIABLES
 from landmarkflow.study.methods import Imported
 from landmarkflow.study.names import fold
-from landmarkflow.study.schema import Analysis
 from landmarkflow.study.settings import Bootstrap
 
 Rate = Annotated[float, Field(ge=0, le=1e6)]

@@ -57,6 +57,19 @@ class Expression:
         """Whether a condition is part of it."""
         return any(isinstance(node, ast.Compare | ast.BoolOp | ast.Not) for node in ast.walk(self.tree))
 
+    @cached_property
+    def polynomial(self) -> bool:
+        """Sums, products and whole powers within I(), which any numbers give a value."""
+        return isinstance(self.tree, ast.Call) and all(map(_is_polynomial, ast.walk(self.tree)))
+
+
+def _is_polynomial(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "id", "") == "I"
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.Div):
+        return isinstance(node.right, ast.Constant) and float(str(node.right.value)).is_integer()
+    return not isinstance(node, ast.Compare | ast.BoolOp | ast.Not)
+
 
 @dataclass(frozen=True)
 class Formula:

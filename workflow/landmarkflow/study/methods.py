@@ -1,5 +1,6 @@
 """The `models` section of a study file. Each fitted method declares its own options, in its file under `models/`."""
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 from typing import Annotated, Any, ClassVar, Literal, get_args
@@ -67,8 +68,8 @@ class FittedMethod(Section):
         """A `Training` to a `Fit`. A replicate gives the full data's fit as `like`, for penalties and a start."""
         raise NotImplementedError
 
-    def replicates(self, training: Any, seed: int, numbers: range) -> list[Any] | None:
-        """Fits that stand in for refits to these bootstrap replicates, if it has a quicker way to them."""
+    def replicates(self, training: Any, seed: int, numbers: Sequence[int]) -> tuple[Any, list[Any]] | None:
+        """An all but unshrunk fit, and what stands in for refits to these replicates, if it has a quicker way."""
         return None
 
     def describe(self, training: Any, fitted: Any, unshrunk: Any) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """The small sections of a study file."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from landmarkflow.study import limits
 from landmarkflow.study.fields import (
@@ -11,10 +11,15 @@ from landmarkflow.study.fields import (
     Names,
     Section,
     Whole,
+    ascending,
     mistake,
+    no_repeats,
     one_or_many,
 )
 from landmarkflow.study.sources import Data
+
+Risk = Annotated[float, Field(gt=0, lt=1)]
+_THRESHOLDS = [0.01, 0.02, 0.03, 0.04, 0.05, 0.075, *(twentieths / 20 for twentieths in range(2, 20))]
 
 
 class Censoring(Section):
@@ -27,6 +32,12 @@ class Validation(Section):
     by: Name | None = Field(default=None, description="Hold out each value of this column in turn.")
     forward: bool = Field(default=False, description="With `by`: train on earlier values only.")
     external: Data | None = None
+    subgroups: Annotated[Names, Field(max_length=limits.SUBGROUPS)] = Field(
+        default=[], description="Columns within whose levels scores and calibration are also given."
+    )
+    thresholds: Annotated[
+        list[Risk], Field(min_length=1, max_length=limits.THRESHOLDS), one_or_many(Risk), AfterValidator(ascending)
+    ] = Field(default=_THRESHOLDS, description="The risks at which one might act, for decision curves.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -35,6 +46,33 @@ class Validation(Section):
         if self.by and self.repeats > 1:
             raise mistake("folds given by a column are the same every time; remove `repeats`.", "repeats")
         return self
+
+
+class Multiple(Section):
+    multiple: Annotated[Whole, Field(ge=2, le=limits.IMPUTATIONS)] = Field(description="How many imputations.")
+
+
+def _missing(value: Any) -> Any:
+    if isinstance(value, dict) and set(value) == {"multiple"}:
+        if not str(value["multiple"]).isdecimal() or not 2 <= int(value["multiple"]) <= limits.IMPUTATIONS:
+            raise mistake(f"give a number of imputations from 2 to {limits.IMPUTATIONS}.", "multiple")
+    elif not isinstance(value, Multiple) and value not in ("exclude", "impute"):
+        raise mistake("use exclude, impute, or multiple imputation as in {multiple: 20}.")
+    return value
+
+
+Missing = Annotated[Literal["exclude", "impute"] | Multiple, BeforeValidator(_missing)]
+
+
+def _two_values(values: list[str]) -> list[str]:
+    if len(values) != 2:
+        raise mistake("give two values. The contrast is the second less the first.")
+    return no_repeats(values)
+
+
+Contrast = Annotated[
+    dict[Name, Annotated[list[Name], one_or_many(Name), AfterValidator(_two_values)]], Field(min_length=1)
+]
 
 
 class Bootstrap(Section):

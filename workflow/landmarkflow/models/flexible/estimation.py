@@ -134,7 +134,7 @@ class EdgeEstimate:
 class Estimation:
     """`edges` has those with any move."""
 
-    def __init__(self, follow_up: FollowUp, catalogue: Catalogue, switches: Switches) -> None:
+    def __init__(self, follow_up: FollowUp, catalogue: Catalogue, switches: Switches, design_effect: float) -> None:
         self.follow_up, self.catalogue, self.switches = follow_up, catalogue, switches
         dataset, timing = follow_up.sample.dataset, follow_up.timing
         self.time = Axis.even(TIME, timing.middles, timing.places(dataset.histories.stop[follow_up.moves]))
@@ -146,7 +146,7 @@ class Estimation:
         for state, exposure in self.exposures.items():
             evaluated = Evaluated(exposure.x), Evaluated(exposure.moments)
             for edge in graph.edges_from(state):
-                if np.isfinite((data := EdgeData(exposure, graph.edges[edge][1], *evaluated)).log_rate):
+                if np.isfinite((data := EdgeData(exposure, graph.edges[edge][1], *evaluated, design_effect)).log_rate):
                     self.edges[edge] = EdgeEstimate(data)
         pairs = max(len(catalogue.lines) * (len(catalogue.lines) - 1) / 2, 1)
         self.kinds = KINDS | {

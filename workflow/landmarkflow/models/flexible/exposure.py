@@ -47,8 +47,7 @@ class FollowUp:
         self.member = np.concatenate(members)
         self.subject = np.concatenate([view.cohort.subject[rows] for view, rows in zip(views, members, strict=True)])
         people = (
-            view.cohort.people.only(predictors.design.variables).take(rows)
-            for view, rows in zip(views, members, strict=True)
+            view.people.only(predictors.design.variables).take(rows) for view, rows in zip(views, members, strict=True)
         )
         self.x = np.hstack([predictors.matrix(part, at) for part, at in zip(people, self.landmarks, strict=True)])
         self.reaches = np.zeros((len(sample.counts), len(views)), bool)

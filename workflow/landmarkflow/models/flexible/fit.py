@@ -1,6 +1,6 @@
 """The fitted model, and its predictions from any time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from landmarkflow.data.covariates import People
 from landmarkflow.models.base import DrawnFit, Horizons, MatrixRow, by_outcome, saved_as
+from landmarkflow.models.equations import Size
 from landmarkflow.models.flexible.bases import Functions
 from landmarkflow.models.flexible.likelihood import LARGEST_LOG_RATE
 from landmarkflow.models.flexible.parts import Evaluated, Part
@@ -80,6 +81,24 @@ class Hazards:
     def draws(self) -> int:
         return len(self.edges[0].coefficients)
 
+    @classmethod
+    def mixed(cls, several: Sequence["Hazards"], shares: np.ndarray) -> "Hazards":
+        """Mixes of the log hazards of several imputations. `shares` is (new draw, their draws end to end)."""
+        bounds, edges = np.cumsum([hazards.draws for hazards in several])[:-1], []
+        for alike in zip(*(hazards.edges for hazards in several), strict=True):
+            blocks = [part @ edge.coefficients for part, edge in zip(np.hsplit(shares, bounds), alike, strict=True)]
+            parts = tuple(part for edge in alike for part in edge.parts)
+            cuts = next((edge.sojourn_cuts for edge in alike if edge.sojourn_cuts is not None), None)
+            edges.append(replace(alike[0], parts=parts, coefficients=np.hstack(blocks), sojourn_cuts=cuts))
+        return replace(several[0], edges=tuple(edges))
+
+    @classmethod
+    def mean(cls, several: Sequence["Hazards"]) -> "Hazards":
+        return cls.mixed(several, np.full((1, len(several)), 1 / len(several)))
+
+    def only(self, draws: slice) -> "Hazards":
+        return replace(self, edges=tuple(replace(edge, coefficients=edge.coefficients[draws]) for edge in self.edges))
+
 
 def _ageing_steps(window: float, hazards: list[EdgeHazard]) -> np.ndarray:
     """Even steps, but ever finer ones near the landmark if stays are short beside them."""
@@ -116,9 +135,17 @@ class FlexibleFit(DrawnFit):
 
     def _without_few(self) -> Self:
         edges = zip(self.basis.graph.edges, self.hazards.edges, strict=True)
-        none = EdgeHazard(0.0, -np.inf, (), np.zeros((1, 0)))
+        none = EdgeHazard(0.0, -np.inf, (), np.zeros((self.replicates, 0)))
         kept = tuple(none if self.basis.secluded(source) else hazard for (source, _), hazard in edges)
         return replace(self, hazards=replace(self.hazards, edges=kept))
+
+    def sizes(self) -> Iterator[Size]:
+        for edge, hazard in enumerate(self.hazards.edges):
+            yield from self._edge_size(edge, self.hazards.predictors.design, round(hazard.events))
+
+    def pooled(self, fits: Sequence[Self]) -> Self:
+        fullest = max(fits, key=lambda fit: len(fit.basis.information))
+        return replace(fullest, hazards=Hazards.mean([fit.hazards for fit in fits]))
 
     def _support(self, process: Process, horizon: float) -> Support:
         live = (process.study_edges[edge] for edge in process.live_edges)

@@ -18,11 +18,14 @@ LARGEST_LOG_RATE = 30.0  # above the edge's crude rate
 
 
 class EdgeData:
-    def __init__(self, exposure: Exposure, destination: int, of_stay: Evaluated, of_moment: Evaluated) -> None:
+    def __init__(
+        self, exposure: Exposure, destination: int, of_stay: Evaluated, of_moment: Evaluated, design_effect: float = 1.0
+    ) -> None:
         self.exposure, self.of_stay, self.of_moment = exposure, of_stay, of_moment
         moved = exposure.destination == destination
         sampling = exposure.sampling[exposure.stay[moved]]
         self.weight = exposure.weight / (sampling.mean() if len(sampling) else 1)  # so that a sampled move counts once
+        self.weight = self.weight / design_effect
         self.events = self.weight * moved
         self.total = float(self.events.sum())
         time = float(self.weight @ exposure.time)

@@ -1,13 +1,15 @@
 """The flexible method: its options, its fit to a sample, and its draws for intervals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from landmarkflow.data.sample import Sample
 from landmarkflow.models.base import StudyFit
+from landmarkflow.models.clusters import clustering
 from landmarkflow.models.flexible.estimation import EdgeEstimate, Estimation
 from landmarkflow.models.flexible.exposure import FollowUp
 from landmarkflow.models.flexible.fit import EdgeHazard, FlexibleFit, Hazards
@@ -17,6 +19,7 @@ from landmarkflow.models.flexible.parts import Catalogue
 from landmarkflow.models.flexible.predictors import learn_predictors
 from landmarkflow.models.flexible.samples import thinned, with_lead_in
 from landmarkflow.models.flexible.tables import TABLES, describe
+from landmarkflow.models.imputation import imputed
 from landmarkflow.models.training import Training
 from landmarkflow.study.estimand import history_of
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -55,15 +58,24 @@ class Flexible(FittedMethod, Switches):
         estimation = self._estimate(training)
         return _as_fit(training, estimation, _fitted(estimation))
 
-    def replicates(self, training: Training, seed: int, numbers: range) -> list[StudyFit]:
+    def replicates(self, training: Training, seed: int, numbers: Sequence[int]) -> tuple[StudyFit, list[StudyFit]]:
         estimation = self._estimate(training)
-        counts = (training.sample.replicate(seed, number).counts for number in numbers)
-        return [_as_fit(training, estimation, _drawn(estimation, counts, [seed, numbers.start], 0 in numbers))]
+        drawn = _drawn(estimation, training.sample, seed, numbers or [0])
+        return _as_fit(training, estimation, drawn.only(slice(1))), [
+            _as_fit(training, estimation, drawn.only(slice(1, None)))
+        ]
 
     def describe(self, training: Training, fitted: object, unshrunk: object) -> dict[str, pd.DataFrame]:
-        estimation = self._estimate(training)
-        counts = (training.sample.replicate(0, number).counts for number in range(_DRAWS_FOR_CURVES))
-        return describe(estimation, _fitted(estimation), _drawn(estimation, counts, [0], True))
+        """Over any imputations: their mean fit, their mean centre, and each one's draws."""
+        estimations = list(map(self._estimate, imputed(training, self.variables)))
+        count, each = len(estimations), max(_DRAWS_FOR_CURVES // len(estimations), 1)
+        drawn = [
+            _drawn(estimation, training.sample, 0, range(turn * each, (turn + 1) * each))
+            for turn, estimation in enumerate(estimations)
+        ]
+        is_centre = np.arange(count * (each + 1)) % (each + 1) == 0
+        shares = np.vstack([is_centre / count, np.eye(len(is_centre))[~is_centre]])
+        return describe(estimations, Hazards.mean(list(map(_fitted, estimations))), Hazards.mixed(drawn, shares))
 
     def _estimate(self, training: Training) -> Estimation:
         sample, sampling = thinned(training.sample)
@@ -78,7 +90,8 @@ class Flexible(FittedMethod, Switches):
         catalogue = Catalogue(
             predictors, follow_up.x[:, rows], follow_up.row_weights[rows], follow_up.people, self.curves
         )
-        estimation = Estimation(follow_up, catalogue, self)
+        first = sample.at(min(training.sample.cohorts), training.condition)
+        estimation = Estimation(follow_up, catalogue, self, clustering(first, self.predictors or "").design_effect)
         estimation.run()
         return estimation
 
@@ -102,18 +115,18 @@ def _fitted(estimation: Estimation) -> Hazards:
     )
 
 
-def _drawn(estimation: Estimation, counts: Iterator[np.ndarray], seed: Sequence[int], with_centre: bool) -> Hazards:
-    """One Newton step from a less shrunk fit towards each bootstrap replicate's, with the prior's centre drawn too.
+def _drawn(estimation: Estimation, sample: Sample, seed: int, numbers: Sequence[int]) -> Hazards:
+    """A less shrunk fit; then one Newton step from it towards each replicate's, with the prior's centre drawn too.
 
     That is a draw from the approximate posterior, but for the sandwich; and it moves with other models' replicates.
     """
     subjects = np.unique(estimation.follow_up.subject)
-    extra = np.array([replicate[subjects] - 1 for replicate in counts], np.float32).T
+    extra = np.array([sample.replicate(seed, number).counts[subjects] - 1 for number in numbers], np.float32).T
     by_edge = {}
     for edge, fitted in estimation.edges.items():
         generous = _less_shrunk(fitted)
         likelihood, expected = generous.maximise()
-        precisions, random = generous.precisions[:, None], np.random.default_rng([*seed, edge])
+        precisions, random = generous.precisions[:, None], np.random.default_rng([seed, numbers[0], edge])
         pulls = likelihood.score(expected, extra[np.searchsorted(subjects, fitted.data.exposure.subject)])
         pulls += np.sqrt(precisions) * random.standard_normal(pulls.shape[::-1]).T
         information = likelihood.information(expected)
@@ -121,8 +134,8 @@ def _drawn(estimation: Estimation, counts: Iterator[np.ndarray], seed: Sequence[
         # Residuals shrink as parameters are fitted, and estimates overshoot; each by about this share.
         fitted_share = min(float((covariance * information).sum()) / fitted.data.total, 0.3)
         steps = covariance @ pulls / (1 - fitted_share)
-        by_edge[edge] = likelihood, generous.vector[:, None] + np.pad(steps, [(0, 0), (int(with_centre), 0)])
-    return _hazards(estimation, by_edge, extra.shape[1] + with_centre)
+        by_edge[edge] = likelihood, generous.vector[:, None] + np.pad(steps, [(0, 0), (1, 0)])
+    return _hazards(estimation, by_edge, extra.shape[1] + 1)
 
 
 def _less_shrunk(fitted: EdgeEstimate) -> EdgeEstimate:

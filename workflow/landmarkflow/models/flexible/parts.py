@@ -56,7 +56,8 @@ class Evaluated(dict[Functions, np.ndarray]):
 
 def _is_a_flag(x: np.ndarray) -> bool:
     """One column of 0 and 1, but for imputed values."""
-    return len(x) == 1 and (x.min(), x.max()) == (0, 1) and len(np.unique(x)) <= 3
+    zeros, ones = (x == 0).mean(), (x == 1).mean()
+    return bool(len(x) == 1 and zeros and ones and zeros + ones > 0.4 and np.abs(x - 0.5).max() < 1.25)
 
 
 class Catalogue:

@@ -9,7 +9,8 @@ from landmarkflow.models.ridge import best_strength
 
 _SCORING_STEPS = 12
 _PATIENCE = 100  # steps; a slower climb is along a ridge, and ends once the ridge is level
-_MOST_STEPS = 2000
+_MOST_STEPS = 300
+_LEAST_STRENGTH = 3.0  # on a sparse edge the scores overstate the evidence, which could end all shrinkage
 _LEVEL = 1e-3  # a gain in log-likelihood
 _LONGEST_STEP = 2.0  # in a log rate, or a standardised slope
 
@@ -31,6 +32,7 @@ def climb(
     strength: float | None,
     tolerance: float,
     curvature: np.ndarray | None = None,
+    design_effect: float = 1.0,
 ) -> Summit:
     """Each parameter has a normal prior of this `precision`, and the `slopes` a ridge too; None chooses its strength.
 
@@ -42,7 +44,7 @@ def climb(
     for count in range(_MOST_STEPS):
         if choosing:
             earlier, given = ridge, (here.gradient - precision * params, here.outer + np.diag(precision))
-            ridge = best_strength(params, *given, np.diag(slopes * 1.0))
+            ridge = max(best_strength(params, *given, np.diag(slopes * 1.0), design_effect), _LEAST_STRENGTH)
             choosing = abs(earlier / ridge - 1) > 0.05 and count < _SCORING_STEPS
         pull = precision + ridge * slopes
         if scoring or curvature is None:

@@ -7,6 +7,8 @@ import numpy as np
 
 from landmarkflow.data.histories import edge_table
 from landmarkflow.data.sample import Sample
+from landmarkflow.models.clusters import clustering, totals
+from landmarkflow.models.imputation import completed_pairs
 from landmarkflow.models.panel.climbing import Summit, climb
 from landmarkflow.models.panel.fit import Intensity
 from landmarkflow.models.panel.likelihood import Likelihood
@@ -16,6 +18,7 @@ from landmarkflow.study.limits import SMALLEST_GROUP
 
 _LEVEL_PRECISION = 0.25  # of a log rate about the crude one, and of its step at a cut: a standard deviation of 2
 _VANISHING = 1e-6  # the precision without a penalty, which only keeps a rate of 0 within reach
+_FAR = 10.0
 _IDENTIFIED_WITHIN = 1.25  # the standard error of a log rate, or of a standardised slope
 
 
@@ -28,12 +31,17 @@ class Estimation:
         assert sample.dataset.visits
         self.graph, self.exact = sample.dataset.graph, sample.dataset.visits.exact
         self.formulas, self.periods, self.penalty = formulas, len(cuts) + 1, penalty
+        self.cuts = cuts
         self.pairs, self.counts = sample.visit_pairs(tuple(dict.fromkeys(formulas)), population, cuts)
         weights = self.counts[self.pairs.pair]
+        self._design_effect = clustering(sample.at(min(sample.cohorts), population), formulas[0]).design_effect
+        self._cluster = sample.cluster[self.pairs.subject] if sample.dataset.clustered else None
         self.designs, self._scalings, self._centres, columns = {}, {}, {}, {}
+        variables = sorted({name for design in self.pairs.designs.values() for name in design.variables})
+        people = completed_pairs(sample, self.pairs, variables, self.graph)
         for formula, design in self.pairs.designs.items():
             self.designs[formula] = design.relearned(self.pairs.people, weights, weights)
-            x = self.designs[formula].matrix(self.pairs.people)
+            x = self.designs[formula].matrix(people)
             if len(np.unique(self.pairs.subject[self.counts > 0])) < SMALLEST_GROUP:  # slopes would describe them
                 x = 0 * x
             scaling, standard = standardise(x, weights, design.blocks, jointly=unpenalised(penalty))
@@ -62,13 +70,20 @@ class Estimation:
         start = np.zeros(len(self._slopes))
         if not unpenalised(self.penalty):
             strength = None if self.penalty == "auto" else float(self.penalty)
-            return climb(self._likelihood, start, self._precision, self._slopes, strength, 1e-4)
+            return climb(
+                self._likelihood, start, self._precision, self._slopes, strength, 1e-4, None, self._design_effect
+            )
         # Weak priors first: without them an early step may send a rate where the likelihood is flat.
         weak = np.full(len(start), _LEVEL_PRECISION)
         near = climb(self._likelihood, start, weak, self._slopes, 0.0, 1e-2)
         if self.penalty == UNSHRUNK:
             self._hold(np.diagonal(self._rough_covariance(near.params, weak)) > _IDENTIFIED_WITHIN**2)
-        return climb(self._likelihood, near.params, self._precision, self._slopes, 0.0, 1e-8)
+        summit = climb(self._likelihood, near.params, self._precision, self._slopes, 0.0, 1e-8)
+        for far in () if summit.converged else (_FAR, -1):  # there is no finite fit: hold what runs away, or else all
+            self._hold(np.abs(summit.params) > far)
+            if (summit := climb(self._likelihood, near.params, self._precision, self._slopes, 0.0, 1e-8)).converged:
+                break
+        return summit
 
     def _hold(self, loose: np.ndarray) -> None:
         """Weak priors on every edge that has one of these parameters."""
@@ -90,13 +105,17 @@ class Estimation:
             self._hold(loose)
             summit = climb(self._likelihood, 0 * summit.params, self._precision, self._slopes, 0.0, 1e-8)
             covariance = self._covariance(summit.params)
+        if self._cluster is not None and self.counts.any():
+            pairs, scores = self._likelihood.pair_scores(summit.params)
+            sums = totals(scores, self._cluster[pairs])
+            covariance = covariance @ (sums @ sums.T + np.diag(self._precision)) @ covariance
         edges, to_levels = [], np.zeros((len(self._x), self.periods, len(covariance)))
         for index, edge in enumerate(self.intensities([summit], covariance)):
             block, scaling = self._likelihood.blocks[index], self._scalings[edge.formula]
             of_slopes = covariance[block, block][self.periods :, self.periods :]
-            errors = np.sqrt(np.einsum("ca,ab,cb->c", scaling.rotation, of_slopes, scaling.rotation))[:, None]
+            of_slopes = (scaling.rotation @ of_slopes @ scaling.rotation.T)[None]
             weakly = bool(self._precision[block.start] > _VANISHING)
-            regression = replace(edge.regression, errors=errors, reduced=weakly, aliased=scaling.aliased)
+            regression = replace(edge.regression, covariance=of_slopes, reduced=weakly, aliased=scaling.aliased)
             edges.append(replace(edge, regression=regression))
             to_levels[index, :, block.start : block.start + self.periods] = np.tri(self.periods)
         return summit, tuple(edges), np.einsum("epa,ab,fqb->epfq", to_levels, covariance, to_levels, optimize=True)
@@ -120,7 +139,8 @@ class Estimation:
             slopes = scaling.rotation @ params[block][self.periods :]
             regression = Regression(centre, (centre - scaling.centre) @ slopes, slopes, scaling.kept, first.strength)
             levels = self._log_rates[index] + np.cumsum(params[block][: self.periods], axis=0)
-            identified = bool(np.diagonal(covariance)[block][: self.periods].max() < _IDENTIFIED_WITHIN**2)
+            of_steps, to_levels = covariance[block, block][: self.periods, : self.periods], np.tri(self.periods)
+            identified = (to_levels @ of_steps @ to_levels.T).diagonal() < _IDENTIFIED_WITHIN**2
             edges.append(Intensity(formula, regression, levels, float(first.moves[index]), identified))
         return tuple(edges)
 

@@ -1,5 +1,6 @@
 """The fitted panel model, and its predictions from the last visit."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,9 +9,11 @@ from typing import Self
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.models.base import DrawnFit, Horizons, MatrixRow, Row, by_outcome, saved_as, slope_rows
+from landmarkflow.models.base import DrawnFit, Horizons, MatrixRow, by_outcome, saved_as
+from landmarkflow.models.equations import Equation, Size
 from landmarkflow.models.forms import REGRESSION, each, plain, record
 from landmarkflow.models.panel.likelihood import LARGEST_LOG_RATIO
+from landmarkflow.models.pooling import pool, total_covariance
 from landmarkflow.models.propagation import advance
 from landmarkflow.models.ridge import Regression
 from landmarkflow.models.support import Support
@@ -32,7 +35,14 @@ class Intensity:
     regression: Regression
     levels: np.ndarray  # (period, replicate) log rates, to which the regression adds
     moves: float  # expected, given the visits
-    identified: bool
+    identified: np.ndarray  # (period,)
+
+    @classmethod
+    def pooled(cls, edges: Sequence["Intensity"]) -> "Intensity":
+        regression, moves = pool([edge.regression for edge in edges]), float(np.mean([edge.moves for edge in edges]))
+        assert regression
+        levels = np.mean([edge.levels for edge in edges], axis=0)
+        return cls(edges[0].formula, regression, levels, moves, np.all([edge.identified for edge in edges], axis=0))
 
     def rates(self, x: np.ndarray) -> np.ndarray:
         """(period, replicate and person)"""
@@ -60,28 +70,48 @@ class PanelFit(DrawnFit):
         edges = list(self.edges)
         for index, (edge, (source, _)) in enumerate(zip(self.edges, self.basis.graph.edges, strict=True)):
             if self.basis.secluded(source) and self.basis.visitors.get(source):
-                flat = replace(edge.regression, intercepts=np.zeros(1), slopes=0 * edge.regression.slopes, errors=None)
-                edges[index] = Intensity(edge.formula, flat, np.full_like(edge.levels, -np.inf), 0.0, False)
+                flat = replace(
+                    edge.regression,
+                    intercepts=0 * edge.regression.intercepts,
+                    slopes=0 * edge.regression.slopes,
+                    covariance=None,
+                )
+                edges[index] = Intensity(
+                    edge.formula, flat, np.full_like(edge.levels, -np.inf), 0.0, np.zeros_like(edge.identified)
+                )
         return replace(self, edges=tuple(edges))
 
     def _support(self, process: Process, horizon: float) -> Support:
         if not self.converged:
             return Support(obstacles=(NOT_CONVERGED,))
-        support = Support()
+        support, now = Support(), self.basis.landmark
+        periods = slice(bisect_right(self.cuts, now), bisect_left(self.cuts, now + horizon) + 1)
         for index in (process.study_edges[edge] for edge in process.live_edges):
             edge = self.edges[index]
-            if not edge.identified:
+            if not edge.identified[periods].all():
                 support += Support(cautions=(f"{UNIDENTIFIED} the rate of {self.basis.graph.edge_name(index)}",))
             elif slopes := len(edge.regression.kept):
                 support += Support(events_per_parameter=edge.moves / slopes)
         return support
 
-    def coefficients(self) -> Iterator[Row]:
-        states = self.basis.graph.states
-        for (a, b), edge in zip(self.basis.graph.edges, self.edges, strict=True):
-            if self.converged and not self.basis.few_in(a):
-                keys = {"from": states[a], "to": states[b], "events": round(edge.moves)}
-                yield from (keys | row for row in slope_rows(self.designs[edge.formula], edge.regression, 0))
+    def equations(self) -> Iterator[Equation]:
+        for index, (edge, (source, _)) in enumerate(zip(self.edges, self.basis.graph.edges, strict=True)):
+            if self.converged and not self.basis.few_in(source):
+                keys = self._edge_keys(index) | {"events": round(edge.moves)}
+                yield Equation(keys, self.designs[edge.formula], edge.regression)
+
+    def sizes(self) -> Iterator[Size]:
+        for index, edge in enumerate(self.edges):
+            yield from self._edge_size(index, self.designs[edge.formula], round(edge.moves))
+
+    def pooled(self, fits: Sequence[Self]) -> Self:
+        edges = tuple(map(Intensity.pooled, zip(*(fit.edges for fit in fits), strict=True)))
+        covariance = self.covariance
+        if covariance is not None:
+            levels = np.array([[edge.levels for edge in fit.edges] for fit in fits]).reshape(len(fits), -1)
+            within = np.array([fit.covariance for fit in fits]).reshape(*levels.shape, -1)
+            covariance = total_covariance(levels, within).reshape(covariance.shape)
+        return replace(self, edges=edges, covariance=covariance, converged=all(fit.converged for fit in fits))
 
     def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
         rates = self._rates(people)

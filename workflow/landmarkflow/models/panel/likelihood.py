@@ -97,6 +97,11 @@ class Likelihood:
         rows = np.array([here - self.at(params + step).gradient for step in 1e-6 * np.eye(len(params))]) / 1e-6
         return (rows + rows.T) / 2
 
+    def pair_scores(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs that count, and their scores (parameter, pair)."""
+        scores = [self._scores(batch, self._of_batch(batch, params)[2]) for batch in self._batches]
+        return np.concatenate([batch.pairs for batch in self._batches]), np.hstack(scores)
+
     def _scores(self, batch: _Batch, slopes: np.ndarray) -> np.ndarray:
         """(parameter, pair)"""
         scores = np.vstack([x * row for x, row in zip(batch.x, slopes, strict=True)])
@@ -117,7 +122,7 @@ class Likelihood:
             u[:, later] = steps.take(later - 1).times(u[:, later - 1], from_left=True)
             v[:, earlier] = steps.take(earlier + 1).times(v[:, earlier + 1])
         reached, derivatives = steps.flows(u, v)
-        chance = np.einsum("an,an->n", reached, v) + 1e-300
+        chance = np.einsum("an,an->n", reached, v) + 1e-250  # leaves room to divide by it
         per_chance, inner = steps.hazards / chance, destination < self._size
         made = np.zeros_like(rates)
         made[inner] = per_chance[inner] * derivatives[source[inner], destination[inner]]

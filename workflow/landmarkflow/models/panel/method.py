@@ -44,19 +44,26 @@ class Panel(ByEdge):
             return self._as_fit(training, estimation, edges, summit.converged, covariance)
         return self._as_fit(training, estimation, estimation.intensities([summit]), summit.converged)
 
-    def replicates(self, training: Training, seed: int, numbers: range) -> list[StudyFit]:
+    def replicates(self, training: Training, seed: int, numbers: Sequence[int]) -> tuple[StudyFit, list[StudyFit]]:
         estimation = self._estimation(training, faint(self.penalty))
         whole = estimation.maximise()
-        summits = [whole] if 0 in numbers else []
-        summits += (estimation.replicate(whole, training.sample.replicate(seed, number).counts) for number in numbers)
-        return [self._as_fit(training, estimation, estimation.intensities(summits), whole.converged)]
+        summits = [estimation.replicate(whole, training.sample.replicate(seed, number).counts) for number in numbers]
+        centre, drawn = (
+            self._as_fit(training, estimation, estimation.intensities(some), whole.converged)
+            for some in ([whole], summits or [whole])
+        )
+        return centre, [drawn]
 
     def describe(self, training: Training, fitted: StudyFit, unshrunk: StudyFit) -> dict[str, pd.DataFrame]:
         return describe(training, fitted, unshrunk, self.predictors or "")
 
     def _estimation(self, training: Training, penalty: float | str) -> Estimation:
         formulas = self.formulas_in(training.sample.dataset.graph)
-        return Estimation(training.sample, formulas, training.condition, tuple(self.cuts), penalty)
+        histories = training.sample.dataset.histories
+        cuts = tuple(
+            cut for cut in self.cuts if histories.entry.min() < cut < histories.end.max()
+        )  # others part nothing
+        return Estimation(training.sample, formulas, training.condition, cuts, penalty)
 
     def _as_fit(
         self,
@@ -76,6 +83,6 @@ class Panel(ByEdge):
         for landmark, cohort in training.sample.cohorts.items():
             basis = replace(training.at(landmark).basis([*variables, *cohort.stale], variables), visitors=visitors)
             fits[landmark] = PanelFit(
-                basis, estimation.designs, tuple(self.cuts), estimation.exact, converged, tuple(edges), covariance
+                basis, estimation.designs, estimation.cuts, estimation.exact, converged, tuple(edges), covariance
             )
         return StudyFit({**fits})

@@ -8,6 +8,7 @@ import pandas as pd
 from landmarkflow.data.cohort import labels_at
 from landmarkflow.models.base import Fit, StudyFit
 from landmarkflow.models.censoring import fit_censoring
+from landmarkflow.models.clusters import effective_size
 from landmarkflow.models.normal import Z95, wilson
 from landmarkflow.models.panel.fit import PanelFit
 from landmarkflow.models.training import Training
@@ -52,7 +53,10 @@ def _rates(fit: PanelFit) -> Iterator[tuple[str, tuple]]:
             covariance, shares = fit.covariance[:, period, :, period][np.ix_(edges, edges)], rates / rates.sum()
             for edge, rate, variance in zip(edges, rates, covariance.diagonal(), strict=True):
                 ends, intensity = (graph.states[end] for end in graph.edges[edge]), fit.edges[edge]
-                yield "intensities", (*ends, *span, intensity.moves, intensity.identified, *_interval(rate, variance))
+                yield (
+                    "intensities",
+                    (*ends, *span, intensity.moves, bool(intensity.identified[period]), *_interval(rate, variance)),
+                )
             yield (
                 "sojourn_times",
                 (graph.states[state], *span, *_interval(1 / rates.sum(), shares @ covariance @ shares)),
@@ -70,11 +74,13 @@ def _prevalence(training: Training, fit: Fit, formula: str) -> Iterator[tuple]:
         chosen = np.flatnonzero(inside)[:: inside.sum() // _PEOPLE_TO_AVERAGE + 1]
         predicted = fit.predict(cohort.people.take(members).take(chosen), process, times)
         labels, weights = labels_at(cohort, process, times), censoring.weights(cohort, process, times) * inside
+        cluster = None if cohort.cluster is None else cohort.cluster[members]
         beyond = censoring.beyond(cohort, origin, times)
         for at, (time, label, weight) in enumerate(zip(times, labels, weights, strict=True)):
             comparable = time > 0 and np.count_nonzero(weight) >= SMALLEST_GROUP and beyond[at, inside].mean() < 0.05
             for state in process.reachable:
                 share = min(weight @ (label == state) / weight.sum(), 1) if comparable else np.nan
-                bounds = wilson(share, weight.sum() ** 2 / (weight @ weight) if comparable else 1)
+                size = effective_size(weight, label == state, cluster) if comparable else 1
+                bounds = wilson(share, size)
                 keys = cohort.landmark, cohort.graph.states[origin], time, cohort.graph.states[state]
                 yield (*keys, predicted[at, state].mean(), share, *bounds)

@@ -1,16 +1,20 @@
 """Stages from the data to a cohort's outcomes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from landmarkflow.data import dataset as datasets
 from landmarkflow.data import selection
 from landmarkflow.data.cohort import Cohort, build_cohort, with_updates
+from landmarkflow.data.covariates import id_like
 from landmarkflow.data.dataset import Dataset
 from landmarkflow.data.sample import Sample
 from landmarkflow.data.screening import screen
+from landmarkflow.errors import Problems, UserError
 from landmarkflow.evaluation import description
+from landmarkflow.evaluation.contrasts import Contrast, both_ways
 from landmarkflow.evaluation.discordance import discordance
 from landmarkflow.evaluation.folds import Folds, assign_folds
 from landmarkflow.evaluation.outcomes import assess_follow_up, observe
@@ -21,6 +25,7 @@ from landmarkflow.models.censoring import CensoringModel, Reach, fit_censoring
 from landmarkflow.pipeline.jobs import Outputs, stage
 from landmarkflow.study.formula import SINCE_VISIT
 from landmarkflow.study.graph import StateGraph
+from landmarkflow.study.limits import FACTOR_LEVELS
 from landmarkflow.study.schema import STUDY
 from landmarkflow.study.settings import Validation
 from landmarkflow.study.sources import Data
@@ -28,8 +33,10 @@ from landmarkflow.study.targets import Target
 
 
 @stage("{role} data", "dataset", audits=True)
-def ingest(data: Data, frames: Mapping[str, pd.DataFrame], graph: StateGraph, time_unit: str) -> Outputs:
-    return {"dataset": datasets.ingest(data, graph, time_unit, frames)}
+def ingest(
+    data: Data, frames: Mapping[str, pd.DataFrame], graph: StateGraph, time_unit: str, cluster: str | None, role: str
+) -> Outputs:
+    return {"dataset": datasets.ingest(data, graph, time_unit, frames, cluster, external=role != STUDY)}
 
 
 @stage("notes on the {role} data", "tables", audits=True)
@@ -55,15 +62,18 @@ def select(
     censoring_formula: str,
     populations: Sequence[str],
     impute: bool,
+    imputations: int,
     baselines: Mapping[str, str],
     known_in_advance: Sequence[str],
 ) -> Outputs:
     chosen = selection.select(dataset, landmark, formulas, populations, impute)
     cautions = screen(dataset, landmark, chosen, formulas, baselines, known_in_advance)
     cohort = build_cohort(dataset, landmark, window, chosen.stays, baselines, chosen.variables)
-    cohort = with_updates(cohort, dataset, censoring_formula)
+    cohort = replace(with_updates(cohort, dataset, censoring_formula), imputations=imputations)
     tables = {
         "cohort": description.flow_table(dataset.graph, role, landmark, cohort.origin, chosen.exclusions),
+        **({} if role == STUDY else {"external_baseline": description.baseline_table(cohort, chosen.variables)}),
+        "missing": description.missing_table(role, landmark, chosen),
         "data_notes": description.notes_table(role, dict.fromkeys(cautions, True)),
     }
     return {"cohort": cohort, "tables": tables}
@@ -71,8 +81,24 @@ def select(
 
 @stage("description", "ranges", "profiles", "tables", audits=True)
 def describe(
-    cohort: Cohort, folds: Folds | None, variables: Sequence[str], declared: Declared, formula: str, population: str
+    cohort: Cohort,
+    folds: Folds | None,
+    variables: Sequence[str],
+    declared: Declared,
+    formula: str,
+    population: str,
+    subgroups: Sequence[str],
+    contrasts: Mapping[str, Contrast],
 ) -> Outputs:
+    problems = Problems()
+    for name in subgroups:
+        with problems.collect("validation.subgroups: "):
+            if len(levels := cohort.people[name].levels or ()) > FACTOR_LEVELS:
+                raise UserError(id_like(name, len(levels)))
+    for name, contrast in contrasts.items() if len(cohort) else ():
+        with problems.collect():
+            both_ways(cohort.people, name, contrast)
+    problems.raise_any()
     if folds:
         folds.of(cohort)  # refuses a member without a fold, before anything is fitted
     profiles = choose_profiles(cohort, declared, formula, population)

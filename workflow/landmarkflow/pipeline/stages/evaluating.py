@@ -3,24 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from landmarkflow.data.cohort import Cohort
-from landmarkflow.evaluation import agreement, alignment, calibration, support
+from landmarkflow.data.cohort import UNKNOWN, Cohort
+from landmarkflow.evaluation import agreement, alignment, appraisal, subgroups, support
 from landmarkflow.evaluation.alignment import Pairs
 from landmarkflow.evaluation.folds import Folds
 from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
-from landmarkflow.evaluation.predictions import ByOrigin, Predictions, scorable
+from landmarkflow.evaluation.predictions import APPARENT, ByOrigin, Predictions, scorable
 from landmarkflow.evaluation.scores import score_landmark
 from landmarkflow.evaluation.verdicts import Evidence, recommend, verdict_table
 from landmarkflow.models.new_people import Block
-from landmarkflow.pipeline.export import PREDICTION_SCHEMA, prediction_rows, write_parquet
+from landmarkflow.pipeline.export import OUTCOME_SCHEMA, PREDICTION_SCHEMA, prediction_rows, write_parquet
 from landmarkflow.pipeline.jobs import Outputs, stage
 from landmarkflow.study.estimand import Estimand
+from landmarkflow.study.names import fold
 from landmarkflow.study.targets import Target, derive
 
-DIAGNOSES = (*calibration.COLUMNS, *agreement.COLUMNS, "support", "balance", "left_out", "checks")
+DIAGNOSES = (*appraisal.TABLES, *agreement.COLUMNS, "support", "balance", "left_out", "checks")
 _PEOPLE_PER_ROW_GROUP = 50_000
 
 
@@ -35,21 +37,62 @@ def score(
     cohort: Cohort, predictions: Mapping[str, Predictions], outcomes: Outcomes, folds: Folds | None, pairs: Pairs
 ) -> Outputs:
     predictions = scorable(predictions)
-    answering = [name for name, of in predictions.items() if not all(cell.obstacles for cell in of.support.values())]
+    answering = {
+        name: sum(
+            np.count_nonzero(~np.isnan(values[0, :, 0])) for values in predicted.values.get(APPARENT, {}).values()
+        )
+        for name, predicted in predictions.items()
+    }
     scores, comparison, evidence = score_landmark(cohort, predictions, outcomes, folds and folds.of(cohort), pairs)
     return {"evidence": evidence, "answering": answering, "tables": {"scores": scores, "comparison": comparison}}
+
+
+@stage("subgroups", "tables")
+def by_subgroup(
+    cohort: Cohort,
+    predictions: Mapping[str, Predictions],
+    outcomes: Outcomes,
+    folds: Folds | None,
+    variables: Sequence[str],
+) -> Outputs:
+    """An external cohort may lack some of the variables."""
+    given = [name for name in variables if fold(name) in cohort.people.columns]
+    return {
+        "tables": subgroups.subgroup_tables(cohort, scorable(predictions), outcomes, folds and folds.of(cohort), given)
+    }
+
+
+@stage("table of outcomes", "rows.parquet")
+def list_outcomes(cohort: Cohort, outcomes: Outcomes, folds: Folds) -> Outputs:
+    return {"rows.parquet": partial(write_parquet, _outcome_rows(cohort, outcomes, folds.of(cohort)), OUTCOME_SCHEMA)}
+
+
+def _outcome_rows(cohort: Cohort, outcomes: Outcomes, folds: Folds) -> Iterator[pa.Table]:
+    for origin, rows in cohort.members.items():
+        names = derive(cohort.graph, outcomes.target, origin).outcomes
+        ids = pa.array(cohort.people.ids[rows], pa.string())
+        for horizon, labels, weights in zip(
+            outcomes.horizons, outcomes.labels[origin], outcomes.weights[origin], strict=True
+        ):
+            same = {"target": outcomes.target.name, "landmark": outcomes.landmark, "horizon": horizon}
+            columns = {
+                name: pa.repeat(value, len(ids))
+                for name, value in (same | {"origin": cohort.graph.states[origin]}).items()
+            }
+            columns |= {"id": ids, "outcome": pa.array(names).take(pa.array(labels, mask=labels == UNKNOWN))}
+            yield pa.table(columns | {"weight": weights, "fold": folds.fold[0, rows] + 1}, OUTCOME_SCHEMA)
 
 
 @stage("verdicts", "tables")
 def verdicts(
     evidence: Sequence[Evidence],
-    answering: Sequence[Sequence[str]],
+    answering: Sequence[Mapping[str, int]],
     target: Target,
     routes: Mapping[str, str],
     candidates: Sequence[str],
 ) -> Outputs:
     table = verdict_table(target, evidence, routes)
-    model, reason = recommend(table, [name for name in candidates if any(name in names for names in answering)])
+    model, reason = recommend(table, {name: sum(counts.get(name, 0) for counts in answering) for name in candidates})
     advice = pd.DataFrame([{"target": target.name, "model": model, "reason": reason}])
     return {"tables": {"verdicts": table, "recommendations": advice}}
 
@@ -65,8 +108,9 @@ def diagnose(
     role: str,
     variables: Sequence[str],
     blends: Sequence[str],
+    thresholds: Sequence[float],
 ) -> Outputs:
-    tables = calibration.calibrate_landmark(cohort.graph, scorable(predictions), outcomes)
+    tables = appraisal.appraise(cohort.graph, scorable(predictions), outcomes, thresholds)
     routes = alignment.route_pairs(pairs, blends)
     compared = agreement.agreement(cohort, predictions, routes, outcomes.target, outcomes.horizons)
     tables |= {name: table.assign(cohort=role) for name, table in compared.items()}

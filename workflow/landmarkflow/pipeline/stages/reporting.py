@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from platformdirs import user_cache_path
 
-from landmarkflow.evaluation.effects import COEFFICIENT_COLUMNS, EFFECT_COLUMNS
+from landmarkflow.evaluation import effects
 from landmarkflow.evaluation.headlines import adjust_headlines
 from landmarkflow.pipeline.export import write_tables
 from landmarkflow.pipeline.files import read_json, write_json
@@ -21,7 +21,7 @@ from landmarkflow.report.results import Results
 
 Tables = dict[str, pd.DataFrame]
 
-_EVEN_IF_ALL_ARE_IMPORTED = {"coefficients": COEFFICIENT_COLUMNS, "effects": EFFECT_COLUMNS}
+_EVEN_IF_ALL_ARE_IMPORTED = effects.COLUMNS
 ALWAYS = tuple(_EVEN_IF_ALL_ARE_IMPORTED)
 # Rows that several jobs give alike: landmarks share wild values, and cohorts the alignment.
 _UNIQUE_BY = {"data_notes": ["cohort", "note"], "alignment": ["model_a", "model_b", "target", "landmark", "dimension"]}

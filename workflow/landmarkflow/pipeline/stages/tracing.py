@@ -1,6 +1,7 @@
 """Stages about single people: profiles' trajectories, and chosen subjects' updates."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,11 @@ from landmarkflow.evaluation import trajectories as curves
 from landmarkflow.evaluation import updating
 from landmarkflow.evaluation.alignment import Pairs, route_pairs
 from landmarkflow.evaluation.blend import Weights
+from landmarkflow.evaluation.contrasts import contrast_table
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.models.base import Fitted, Horizons
 from landmarkflow.models.censoring import Reach
+from landmarkflow.models.replicates import unpack
 from landmarkflow.models.saved import SavedModel
 from landmarkflow.pipeline.jobs import Outputs, stage
 from landmarkflow.study.methods import REFERENCE
@@ -66,6 +69,13 @@ def trajectories(
     )
     tables["transition_matrices"] = curves.matrix_table(here, profiles, follow_ups, target, horizons)
     return {"tables": tables}
+
+
+@stage("contrasts", "tables")
+def contrast(cohort: Cohort, fits: Mapping[str, Fitted], archives: Mapping[str, np.ndarray], **given: Any) -> Outputs:
+    here = {name: fitted.at(cohort.landmark) for name, fitted in fits.items()}
+    replicates = {name: unpack([archive])[cohort.landmark] for name, archive in archives.items()}
+    return {"tables": {"contrasts": contrast_table(cohort, fits=here, replicates=replicates, **given)}}
 
 
 @stage("observed paths", "tables", audits=True)

@@ -5,4 +5,4 @@ from landmarkflow.study.targets.base import Process, Target, derive, read_target
 
 __all__ = ["Process", "Target", "derive", "read_target"]
 
-load_listed(__name__, "occupation", "first_exit", "traversal")
+load_listed(__name__, "occupation", "first_exit", "traversal", "combined")

@@ -20,7 +20,9 @@ class Spread:
     deviations: np.ndarray  # (replicate, ...) from their mean; NaN where one failed
 
     @classmethod
-    def of(cls, values: np.ndarray, informants: int, uncertain: np.ndarray | bool = True) -> "Spread":
+    def of(
+        cls, values: np.ndarray, informants: int, uncertain: np.ndarray | bool = True, widening: float = 1.0
+    ) -> "Spread":
         """`values` are the model's risks, then if there is a bootstrap the unshrunk fit's and each replicate's.
 
         The interval is Wilson's on the effective sample size p(1 - p)/variance (Korn and Graubard 1998). A replicate
@@ -29,13 +31,12 @@ class Spread:
         estimate, centre, draws = values[0], np.clip(values[min(len(values) - 1, 1)], 0, 1), values[2:]
         usable = np.count_nonzero(~np.isnan(draws), axis=0)
         deviations = draws - np.nansum(draws, axis=0) / np.maximum(usable, 1)
-        variance = np.nansum(deviations**2, axis=0) / np.maximum(
-            usable - 3, 1
-        )  # as Student's t has, for few replicates
+        freedom = np.maximum(usable - 3, 1)  # as Student's t has, for few replicates
+        variance = widening**2 * np.nansum(deviations**2, axis=0) / freedom
         size = np.where(variance > _AT_A_BOUND**2, centre * (1 - centre) / (variance + 1e-300) + 1e-9, np.inf)
         bounded = (np.minimum(draws, 1 - draws) < _AT_A_BOUND).any(0) | np.isinf(size)
         lower, upper = wilson(centre, np.where(bounded, np.minimum(size, max(informants, 1)), size))
-        scale = np.where((2 * usable >= len(draws)) & (usable > 1), uncertain, np.nan)
+        scale = np.where((2 * usable >= len(draws)) & (usable > 1) & np.isfinite(widening), uncertain, np.nan)
         return cls(estimate, centre, (centre - lower) * scale, (upper - centre) * scale, deviations)
 
     def __sub__(self, other: "Spread") -> "Spread":

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from landmarkflow.evaluation.risk_intervals import Spread
 from landmarkflow.models.normal import wilson
+from landmarkflow.models.risk_intervals import Spread
 
 
 def spread(estimate, centre, draws, informants=1000):
