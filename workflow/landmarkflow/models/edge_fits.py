@@ -174,14 +174,8 @@ class SemiMarkovFit(EdgeFit):
     grid: EntryGrid
 
     def compact(self, horizons: Horizons) -> Self:
-        fit, shares = self.shareable(), np.linspace(0, 1, 4 * _COMPACT_STEPS + 1)[1:]
-        hazards = (
-            hazard.gathered(np.unique(np.quantile(hazard.times, shares, method="higher")), True)
-            if len(hazard.times) > len(shares)
-            else hazard
-            for hazard in fit.hazards
-        )
-        return replace(fit, hazards=tuple(hazards))
+        fit = self.shareable()
+        return replace(fit, hazards=tuple(hazard.thinned(4 * _COMPACT_STEPS) for hazard in fit.hazards))
 
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         risk = self.risks(people, process)

@@ -51,6 +51,18 @@ class Hazard(CoxEstimate):
         ticks = np.flatnonzero(sums)
         return replace(self, ticks=ticks, times=ends[ticks], jumps=sums[ticks], scaled=sums[ticks])
 
+    def thinned(self, most: int) -> "Hazard":
+        """Each run of jumps becomes one, at its mean time."""
+        if len(self.times) <= most:
+            return self
+        starts, sizes = (
+            np.linspace(0, len(self.times), most, endpoint=False).astype(int),
+            self.scaled.clip(max=_ALL_BUT_CERTAIN),
+        )
+        sums = np.add.reduceat(sizes, starts)
+        times = np.add.reduceat(sizes * self.times, starts) / sums
+        return replace(self, ticks=self.ticks[starts], times=times, jumps=sums, scaled=sums)
+
     def emptied(self) -> "Hazard":
         return replace(self._only(np.zeros(len(self.ticks), bool)), events=0.0, thin=None)
 
