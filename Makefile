@@ -9,7 +9,7 @@ run: $(VENV)/.examples
 	$(VENV)/bin/landmarkflow run "$(STUDY)"
 
 test: $(VENV)/.dev
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

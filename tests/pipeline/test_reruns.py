@@ -20,7 +20,15 @@ FRAMES["baseline.csv"] = FRAMES["baseline.csv"].assign(
 MODELS = {"direct": {"method": "multinomial"}, "transition": {"method": "cox"}}
 BASE = {"models": MODELS, "validation": {"folds": 2}, "bootstrap": {"replicates": 2}, "window": 3}
 FITS = ("weigh", "fit", "bootstrap")
-GATHERING = {"fitted models", "the whole model as tables", "verdicts", "saved model", "result tables", "report"}
+GATHERING = {
+    "profiles from each landmark",
+    "fitted models",
+    "the whole model as tables",
+    "verdicts",
+    "saved model",
+    "result tables",
+    "report",
+}
 
 
 @pytest.fixture(scope="module")

@@ -56,7 +56,7 @@ def test_every_rule_names_what_its_stage_reads_and_writes(tmp_path):
     models["blend"] = {"method": "blend", "of": ["a", "b"]}
     validation = {"by": "z", "external": {"histories": {"path": "events.csv", "layout": "events"}}}
     extras = {"updating": {"subjects": [1]}, "report": {"figures": "svg"}, "bootstrap": {"replicates": 1}}
-    extras["contrasts"] = {"z": {"z": [0, 1]}}
+    extras |= {"contrasts": {"z": {"z": [0, 1]}}, "landmarks": [0, 1]}
     study = Session.open(write_study(tmp_path, frames, models=models, validation=validation, **extras), None)
     simulation = Session.open(ROOT / "config" / "simulations" / "coverage.yaml", tmp_path, simulation=True)
     at_visits = {"histories": {"path": "events.csv", "layout": "visits", "end": 8}}

@@ -1,100 +1,43 @@
-import os
-import shutil
+"""The report's file, without a browser."""
+
+import base64
+import gzip
+import re
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
+import landmarkflow
+from landmarkflow import UserError
+from landmarkflow.report.diagram import layers
+from landmarkflow.report.results import level_rank
+from landmarkflow.study.graph import StateGraph
 from tests.helpers import run, tables
-
-TITLE = "</title><script>window.hacked = 1</script>"
-ILL, LEVEL, MODEL = "<b>Ill</b> & 'co'", '=HYPERLINK("x")<img src=x onerror=window.hacked=1>', "@{origin}"
+from tests.report.awkward import ILL, LEVEL, MODEL, awkward_study
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    frames = tables(400)
-    frames = {name: frame.assign(id="patient" + frame["id"].astype(str)) for name, frame in frames.items()}
-    frames["events.csv"]["state"] = frames["events.csv"]["state"].replace("Ill", ILL)
-    frames["baseline.csv"]["z"] = frames["baseline.csv"]["z"].map({0: "-", 1: LEVEL})
-    study = {
-        "title": TITLE,
-        "states": {"Well": [ILL, "Dead"], ILL: ["Well", "Dead"], "Dead": []},
-        "landmarks": [1, 6],
-        "models": {MODEL: {"method": "multinomial"}, "transition": {"method": "cox"}},
-        "bootstrap": {"replicates": 5},
-        "updating": {"subjects": ["patient2"]},
-        "report": {"figures": ["svg", "pdf"]},
-    }
-    return run(tmp_path_factory.mktemp("page"), frames, **study)
+    figures = {"formats": ["svg", "pdf"], "origins": "Well", "profiles": "high risk"}
+    return awkward_study(tmp_path_factory.mktemp("page"), report={"figures": figures})
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = os.getenv("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path and not os.getenv("REQUIRE_BROWSER"):
-        pytest.skip("no browser: install chromium, or name one in CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
-        )
-
-
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_page_works_offline(browser, results, width):
-    page, noise = browser.new_context(offline=True, viewport={"width": width, "height": 800}).new_page(), []
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", lambda error: noise.append(str(error)))
-    page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or noise.append(request.url))
-
-    def choose(selector, value):
-        page.select_option(selector, value)
-        page.wait_for_selector("body[aria-busy=false]")
-        return page.inner_text("#trajectories"), page.locator("#trajectories svg path").evaluate_all(
-            "p => p.map(e => e.getAttribute('d'))"
-        )
-
-    page.goto((results.folder / "report.html").as_uri())
-    page.wait_for_selector("body[aria-busy=false]")
-    assert page.inner_text("h1") == page.title() == TITLE
-    assert page.locator(".empty").count() == 0
-    for figure in page.locator("figure").all():
-        assert figure.locator("svg .role-mark > *, table td").count() > 1
-        assert (results.folder / figure.locator("a.source").get_attribute("href")).is_file()
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-    well, ill = (choose("#choices [name=origin]", origin) for origin in ("Well", ILL))
-    assert well[1] != ill[1]
-    assert f"given {ILL} at landmark 1" in ill[0]
-    assert "Time after the landmark (years)" in ill[0]
-    assert "Time (years)" in choose("#trajectories [name='time axis']", "absolute")[0]
-    expected = results["trajectories"].query(
-        "profile == 'low risk' and landmark == 1 and origin == @ILL and horizon == 3"
+def unpacked(html):
+    return "".join(
+        gzip.decompress(base64.b64decode(text)).decode() for text in re.findall(r'data-exhibit="([^"]+)"', html)
     )
-    assert all(f"{value:.3f}" in page.inner_text("#trajectory_values") for value in expected["probability"])
-    assert LEVEL in page.inner_text("#baseline")
-
-    choose("#choices [name=landmark]", "6")
-    choose("#choices [name=horizon]", "3")
-    assert "past follow-up" in page.inner_text("#scores")
-    assert page.evaluate("window.hacked") is None
-    assert page.locator("main b, main img").count() == 0
-    assert noise == []
 
 
 def test_the_page_leads_with_the_verdict_and_holds_only_the_chosen_subjects(results):
-    import base64
-    import gzip
-    import re
-
     html = (results.folder / "report.html").read_text()
     first_screen = html[html.index("<header>") : html.index("</header>")]
     row = results["verdicts"].query("family == 'primary'").iloc[0]
     assert f"{row['difference']:+.4f} ({row['lower']:+.4f} to {row['upper']:+.4f})" in first_screen
-    assert "past follow-up" in first_screen
-    data = "".join(
-        gzip.decompress(base64.b64decode(packed)).decode() for packed in re.findall(r'data-exhibit="([^"]+)"', html)
-    )
+    assert all(words in first_screen for words in ("past follow-up", "400 people", "the AUC is 0.", "use this"))
+    assert set(re.findall(r'href="[^"#]*#([^"]+)"', html)) <= set(re.findall(r' id="([^"]+)"', html))
+    assert not re.findall(r'href="(?![#?]|data:)', html[: html.index("<script")])
+    data = unpacked(html)
     assert set(re.findall(r"patient\d+", html + data)) == {"patient2"}
 
 
@@ -135,5 +78,50 @@ def test_every_chart_is_also_a_file(results):
     assert {"states", "trajectories", "calibration", "updating", "differences"} <= {
         path.stem.split("-")[0] for path in drawings
     }
+    assert {path.stem for path in drawings if path.stem.startswith("trajectories")} == {
+        f"trajectories-occupation-{landmark}-well-high-risk" for landmark in (1, 6)
+    }
     assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in drawings)
     assert ILL in ElementTree.parse(results.folder / "figures" / "states.svg").getroot().itertext()
+
+
+def test_figures_for_an_unknown_profile_are_refused(tmp_path):
+    with pytest.raises(UserError, match="'high' is not among the study's profiles"):
+        run(tmp_path, tables(30), report={"figures": {"profiles": "high"}})
+
+
+def test_without_a_bootstrap_no_risk_is_said_to_have_an_interval(tmp_path):
+    html = (run(tmp_path, tables(150), models={"cox": {"method": "cox"}}).folder / "report.html").read_text()
+    assert "bootstrap interval" not in unpacked(html)
+    assert "Predicting {event}" in unpacked(html)
+
+
+def test_one_person_is_followed_from_each_landmark(results):
+    first = results["profiles"].query("profile == 'high risk' and landmark == 1 and origin == 'Well'")
+    people = pd.DataFrame(
+        {"id": "p", "state": "Well", "landmark": [1, 6]} | dict(first[["variable", "value"]].to_numpy())
+    )
+    predicted = landmarkflow.predict(results, people).query(
+        "model == 'transition' and horizon == 1 and outcome == 'Dead'"
+    )
+    carried = (
+        results["profile_updates"]
+        .query("profile == 'high risk'")
+        .merge(predicted[["model", "origin", "horizon", "outcome"]].head(1))
+    )
+    assert carried["probability"].tolist() == pytest.approx(predicted["probability"].tolist())
+
+
+def test_ranges_are_in_order_of_their_numbers():
+    assert sorted(["20-40", "missing", ">40", "<=20", "40"], key=level_rank) == [
+        "<=20",
+        "20-40",
+        "40",
+        ">40",
+        "missing",
+    ]
+
+
+def test_states_stand_in_layers_whatever_leads_back():
+    graph = StateGraph.declare({"A": ["B", "Gone", "C"], "B": ["A", "C"], "C": ["B", "Dead"], "Gone": [], "Dead": []})
+    assert layers(graph) == [0, 1, 2, 3, 3]

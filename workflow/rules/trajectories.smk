@@ -79,3 +79,19 @@ rule contrast:
     localrule: session.small
     run:
         session.run(wildcards.key)
+
+
+rule carry:
+    """Predict the first landmark's profiles from every landmark."""
+    input:
+        model=reads("model"),
+        profiles=reads("profiles"),
+    output:
+        tables=cached("carry/{key}/tables.npz"),
+    log:
+        session.log,
+    resources:
+        **session.resources,
+    localrule: session.small
+    run:
+        session.run(wildcards.key)

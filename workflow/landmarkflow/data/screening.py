@@ -57,7 +57,7 @@ def screen(
     if heavy:
         cautions.append(
             f"At landmark {landmark:g}, much is missing and has to be imputed: {', '.join(heavy)} of the cohort. Those "
-            "effects and predictions are less sure than the intervals say."
+            "effects and predictions rest on the imputation."
         )
     return cautions
 

@@ -69,6 +69,8 @@ def _summaries(column: Column) -> Iterator[tuple]:
         counts = dict(zip(column.levels, np.bincount(known.astype(int)), strict=False)) | counts
     elif len(known):
         yield "", len(known), np.nan, *np.quantile(known, [0.5, 0.25, 0.75])
+        if ((known == 0) | (known == 1)).all():
+            counts = dict(zip("01", np.bincount(known.astype(int)), strict=False)) | counts
     yield from ((level, count, count / size, np.nan, np.nan, np.nan) for level, count in counts.items() if count)
 
 

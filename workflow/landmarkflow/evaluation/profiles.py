@@ -16,9 +16,7 @@ from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.study import limits
 from landmarkflow.study.formula import HISTORY_VARIABLES, SINCE_VISIT
 from landmarkflow.study.names import FLAGS, find_level, fold, value_key
-
-# Each automatic profile is typical of a fifth of the cohort, so it is nobody's own data.
-_RISK_BANDS = {"low risk": 0.0, "middle risk": 0.5, "high risk": 1.0}
+from landmarkflow.study.schema import EVERYONE, RISK_BANDS
 
 Declared = Mapping[str, Mapping[str, str | None]]
 
@@ -77,22 +75,27 @@ def read_values(key: str, values: Mapping[str, str | None], people: People) -> d
 
 
 def _typical(column: Column) -> float:
-    """The commonest level, or a median that is a value in the data (so never half-way between 0 and 1)."""
+    """The commonest level, or a median: never half-way between 0 and 1, and rounded so that it is nobody's own."""
     known = column.values[~np.isnan(column.values)]
     if len(known) < limits.SMALLEST_GROUP:
         return np.nan
     if column.levels is not None:
         return float(np.bincount(known.astype(int)).argmax())
-    return float(f"{np.quantile(known, 0.5, method='lower'):.12g}")
+    low, median, high = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
+    rounded = round(median, 1 - int(np.floor(np.log10(high - low)))) if high > low else median
+    return float(f"{rounded or median:.12g}")
 
 
 def _risk_bands(cohort: Cohort, formula: str, population: str) -> dict[str, np.ndarray]:
-    """Risk is of absorption, or of any move if nobody is absorbed, from a Cox model stratified by origin."""
+    """Fifths of the cohort, so that a profile is nobody's own data.
+
+    Risk is of absorption, or of any move if nobody is absorbed, from a Cox model stratified by origin.
+    """
     inside = cohort.inside(population)
     if np.count_nonzero(inside) < limits.SMALLEST_GROUP:
         inside = np.ones(len(cohort), bool)
     if not formula:
-        return {"everyone": np.flatnonzero(inside)}
+        return {EVERYONE: np.flatnonzero(inside)}
     paths, (design, x) = cohort.paths, cohort.design(formula)
     last = paths.take(run_ends(paths.subject))
     event = np.isin(last.destination, cohort.graph.absorbing)
@@ -105,7 +108,7 @@ def _risk_bands(cohort: Cohort, formula: str, population: str) -> dict[str, np.n
     risk = _clear_slopes(regression, design) @ x[:, inside] if regression else np.zeros(np.count_nonzero(inside))
     ranked = np.flatnonzero(inside)[np.argsort(risk.round(9), kind="stable")]
     size = max(int(np.ceil(len(ranked) / 5)), limits.SMALLEST_GROUP)
-    starts = {name: int(place * (len(ranked) - size)) for name, place in _RISK_BANDS.items()}
+    starts = {name: int(place * (len(ranked) - size)) for name, place in RISK_BANDS.items()}
     return {name: ranked[start : start + size] for name, start in starts.items()}
 
 

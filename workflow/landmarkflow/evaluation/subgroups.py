@@ -76,7 +76,7 @@ def subgroup_tables(
 
 
 def _spread(table: pd.DataFrame) -> Iterator[tuple]:
-    """Ratios are pooled as logs, and AUCs as logits (Snell and others 2018)."""
+    """Ratios and Brier scores are pooled as logs, and AUCs as logits (Snell and others 2018)."""
     table = table.dropna(subset=["lower", "upper"])
     columns = table[["estimate", "lower", "upper"]].to_numpy(float)
     for keys, rows in table.groupby(["variable", *KEYS, "metric"], sort=False).indices.items():
@@ -86,6 +86,8 @@ def _spread(table: pd.DataFrame) -> Iterator[tuple]:
         scaled = values
         if keys[-1] == "observed_expected":
             scaled, errors, back = np.log(values), np.log(upper / values) / Z95, np.exp
+        elif keys[-1] == "brier":
+            scaled, errors, back = np.log(values), errors / values, np.exp
         elif keys[-1] == "auc":
             inside = np.clip(values, 0.01, 0.99)
             scaled, errors, back = np.log(inside / (1 - inside)), errors / (inside * (1 - inside)), _expit
@@ -94,7 +96,8 @@ def _spread(table: pd.DataFrame) -> Iterator[tuple]:
             reach = Z95 * student_ratio(len(rows) - 1) * error
             anew = Z95 * student_ratio(len(rows) - 2) * np.hypot(error, tau)
             pooled, new_site = back(mean + np.array([0, -reach, reach])), back(mean + np.array([-anew, anew]))
-            yield (*keys, len(rows), *pooled, tau, *new_site, values.min(), values.max())
+            most = 1 if keys[-1] == "scaled_brier" else 2 if keys[-1] == "brier" else np.inf
+            yield (*keys, len(rows), *pooled.clip(max=most), tau, *new_site.clip(max=most), values.min(), values.max())
 
 
 def _expit(logit: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Chosen subjects' predictions from each landmark, beside the earlier forecast and what really happened."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.models.base import Row
 from landmarkflow.models.edge_fits import EdgeFit
 from landmarkflow.models.saved import SavedModel, predict_within
+from landmarkflow.study.formula import HISTORY_VARIABLES, SINCE_VISIT
 from landmarkflow.study.targets import derive
 from landmarkflow.study.targets.occupation import OCCUPATION
 
@@ -31,6 +32,7 @@ COLUMNS = [
     "probability",
 ]
 COLUMNS += ["earlier_landmark", "earlier_probability"]
+PROFILE_COLUMNS = ["profile", "model", "target", "landmark", "origin", "horizon", "outcome", "probability"]
 PATH_COLUMNS = ["id", "start", "stop", "state", "ends_in"]
 
 
@@ -101,3 +103,22 @@ def update(model: SavedModel, visits: Sequence[Visit]) -> Iterator[Row]:
                     if earlier and before is not None and not np.isnan(before[at, outcome]):
                         row |= {"earlier_landmark": earlier.landmark, "earlier_probability": before[at, outcome]}
                     yield row | {"probability": probability[at, outcome, 0]}
+
+
+def carried_profiles(model: SavedModel, profiles: Mapping[float, Mapping[int, People]]) -> Iterator[tuple]:
+    """The first landmark's profiles, predicted from every landmark. Only what comes from the history moves on."""
+    first = next((person for by_origin in profiles.values() for person in by_origin.values()), None)
+    for landmark, by_origin in profiles.items():
+        fitted = model.landmarks[landmark]
+        for origin, later in by_origin.items() if first and fitted.fits else ():
+            assert first
+            history = {name: later.columns[name] for name in (*HISTORY_VARIABLES, SINCE_VISIT) if name in later.columns}
+            people = replace(first, columns=first.columns | history)
+            people = people.take(np.all([fit.knows(people) for fit in fitted.fits.values()], axis=0))
+            for target in model.targets if len(people) else ():
+                process = derive(model.graph, target, origin)
+                for name, risks in fitted.predict(people, process, model.horizons).items():
+                    for (at, outcome, person), risk in np.ndenumerate(risks):
+                        if outcome in process.possible_outcomes and not np.isnan(risk):
+                            cell = (landmark, model.graph.states[origin], model.horizons[at], process.outcomes[outcome])
+                            yield (people.ids[person], name, target.name, *cell, risk)

@@ -20,6 +20,7 @@ from landmarkflow.study.fields import mistake
 
 
 class Cox(ByEdge):
+    in_short = "A Cox model for each move, chained together."
     has_hazards = needs_dates = True
 
     method: Literal["cox"]

@@ -66,6 +66,7 @@ class DirectFit(TargetFit):
 
 class Multinomial(FittedMethod):
     route = DIRECT
+    in_short = "Predicts the outcome at each horizon in one step."
     weighted = True
 
     method: Literal["multinomial"]

@@ -48,8 +48,8 @@ class Hazard(CoxEstimate):
         """With one jump at each of these times for all since the one before: their `scaled` or plain sizes."""
         sizes = np.minimum(self.scaled, _ALL_BUT_CERTAIN) if scaled else self.jumps
         sums = np.bincount(np.searchsorted(ends, self.times), sizes, len(ends) + 1)[:-1]
-        ticks = np.flatnonzero(sums)
-        return replace(self, ticks=ticks, times=ends[ticks], jumps=sums[ticks], scaled=sums[ticks])
+        ticks, sums = np.flatnonzero(sums), sums[sums > 0]
+        return replace(self, ticks=ticks, times=ends[ticks], jumps=sums, scaled=sums)
 
     def thinned(self, most: int) -> "Hazard":
         """Each run of jumps becomes one, at its mean time."""

@@ -130,6 +130,7 @@ def _steps_within(window: float, step: float) -> int:
 
 class IntervalSteps(FittedMethod):
     route = TRANSITION
+    in_short = "Predicts each step of time, and chains the steps."
     per_horizon = False
     weighted = True
 

@@ -6,7 +6,8 @@ from typing import IO, Any
 
 import numpy as np
 
-_POOLS = {"floats": np.float64, "integers": np.int64, "flags": np.bool_, "bytes": np.uint8}
+_BY_TYPE = {"float64": "floats", "float32": "singles", "bool": "flags", "uint8": "bytes"}  # or else integers
+_POOLS = {"floats": np.float64, "singles": np.float32, "integers": np.int64, "flags": np.bool_, "bytes": np.uint8}
 
 
 def write_record(record: Any, file: IO[bytes], compressed: bool = False, **members: Any) -> None:
@@ -18,9 +19,7 @@ def write_record(record: Any, file: IO[bytes], compressed: bool = False, **membe
         if isinstance(value, np.generic):
             return value.item()
         if id(value) not in placed:
-            pool = (
-                "bytes" if value.dtype == np.uint8 else {"f": "floats", "b": "flags"}.get(value.dtype.kind, "integers")
-            )
+            pool = _BY_TYPE.get(value.dtype.name, "integers")
             pools[pool].append(value.ravel())
             placed[id(value)] = {"pool": pool, "start": filled[pool], "shape": value.shape}
             filled[pool] += value.size
@@ -32,7 +31,7 @@ def write_record(record: Any, file: IO[bytes], compressed: bool = False, **membe
 
 
 def read_record(members: Any) -> Any:
-    pools = {name: members[name] for name in _POOLS}
+    pools = {name: members[name] for name in _POOLS} | {"singles": members["singles"].astype(float)}
 
     def restore(node: dict[str, Any]) -> Any:
         if "pool" not in node:

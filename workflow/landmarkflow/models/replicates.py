@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,24 @@ from landmarkflow.models.forms import each, pairs
 from landmarkflow.models.packing import read_record, write_record
 from landmarkflow.study.targets import Process
 
+_ESTIMATES = {"centre", "intercepts", "slopes", "jumps", "scaled", "coefficients"}
 _BY_LANDMARK = pairs(each(FIT))
 
 
 def pack(fits: Sequence[Fitted], landmarks: Sequence[float], horizons: Horizons) -> np.ndarray:
     """As the bytes of an archive, which is opened only when intervals are asked for."""
     compact = {at: [fitted.at(at).compact(horizons) for fitted in fits] for at in landmarks}
-    write_record(_BY_LANDMARK.write(compact), archive := BytesIO(), compressed=True)
+    write_record(_shortened(_BY_LANDMARK.write(compact), {}), archive := BytesIO(), compressed=True)
     return np.frombuffer(archive.getvalue(), np.uint8)
+
+
+def _shortened(record: Any, done: dict[int, np.ndarray], key: str = "") -> Any:
+    """With the estimates in single precision. Shared arrays stay shared."""
+    if isinstance(record, dict):
+        return {name: _shortened(part, done, name) for name, part in record.items()}
+    if isinstance(record, list):
+        return [_shortened(part, done) for part in record]
+    return done.setdefault(id(record), record.astype(np.float32)) if key in _ESTIMATES else record
 
 
 def unpack(archives: Sequence[np.ndarray]) -> Mapping[float, list[Fit]]:

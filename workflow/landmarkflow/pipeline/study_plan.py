@@ -185,6 +185,11 @@ class StudyPlanner(ModelPlanner):
                 self.contrasts(landmark, target)
         for target in study.targets:
             self.verdicts(target)
+        if len(study.landmarks) > 1:
+            profiles = {at: self.description(at)["profiles"] for at in study.landmarks}
+            self._add(
+                tracing.carry, Key(), rows_for=("profile_updates",), model=self.model()["fitted"], profiles=profiles
+            )
         if study.updating.subjects:
             self.updating()
         plan.published["model.npz"] = self.model_file()["model"]
@@ -193,7 +198,7 @@ class StudyPlanner(ModelPlanner):
         tables = self._add(reporting.tabulate, Key(), parts=[job["tables"] for job in plan.tables])
         plan.tables[tables] = reporting.ALWAYS
         plan.published["tables/"] = tables["files"]
-        if study.report.figures:
+        if study.report.figures.formats:
             outline = {key: value for key, value in provenance["study"].items() if key not in ("title", "data")}
             outline["data"] = {"histories": {"layout": study.data.histories.layout}}
             figures = self._add(reporting.draw_figures, Key(), draws=True, tables=tables["tables"], study=outline)

@@ -1,29 +1,34 @@
 """One figure or table of the report. The page and the figure files both draw from this definition."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
-from landmarkflow.report.results import texts
+from landmarkflow.report.charts import Spec
+from landmarkflow.report.results import as_text
 
-Spec = dict[str, Any]  # Vega-Lite, without data
+CELL = ["target", "landmark", "origin", "horizon"]
+# Captions say what is predicted, for whom, and on which people it is judged.
+FROM = "Predicting {event}, from {start} at landmark {landmark}"
+IN_CELL = FROM + ", horizon {horizon}"
+JUDGED = IN_CELL + "; judged on {judged}"
+FITTED = "fitted to the whole study cohort"
 
-CONFIG: Spec = {
-    "font": "Helvetica, Arial, sans-serif",
-    "view": {"stroke": None},
-    "axis": {
-        "labelFontSize": 11,
-        "titleFontSize": 11,
-        "titleFontWeight": "normal",
-        "gridColor": "#eeeeee",
-        "labelLimit": 170,
-    },
-    "axisQuantitative": {"tickCount": 5, "labelSeparation": 6},
-    "legend": {"orient": "bottom", "title": None},
-    "point": {"filled": True, "size": 55, "opacity": 1},
-    "mark": {"tooltip": True},
-}
+
+@dataclass(frozen=True)
+class Value:
+    """A table's column of estimates, as in 0.45 (0.28 to 0.73). A narrow interval gets more decimals."""
+
+    estimate: str
+    lower: str = "lower"
+    upper: str = "upper"
+    decimals: int = 3
+
+
+Columns = Mapping[str, str | Value]  # by heading
 
 
 @dataclass(frozen=True)
@@ -34,68 +39,31 @@ class Exhibit:
     table: str  # the result table behind it
     data: pd.DataFrame
     selectors: list[str]  # columns that rows are filtered on, in order
-    columns: list[str]  # what its table shows
-    spec: Spec | dict[str, Spec] | None = None  # of one panel; by time axis where there is a choice
+    columns: Columns  # what its table and its tooltips show
+    chart: Spec | dict[str, Spec] | None = None  # one panel; by time axis where there is a choice
     panel: str | None = None  # the column that has a panel for each value
-    legend: dict[str, str] = field(default_factory=dict)  # colours of the values in `legend_column`
-    legend_column: str = ""
+    across: str | None = None  # the table repeats its last column for each value of this one
+    half: bool = False  # it needs only half the page's width
+    most_columns: int = 6  # of panels
 
-    @property
+    @cached_property
     def specs(self) -> dict[str, Spec]:
-        if self.spec is None:
+        """Vega-Lite but for the data, the panels' order and the width."""
+        if self.chart is None:
             return {}
-        return self.spec if "elapsed" in self.spec else {"": self.spec}
+        variants = {"": self.chart} if "layer" in self.chart else self.chart
+        return {name: self._in_panels(spec) if self.panel else spec for name, spec in variants.items()}
 
-    @property
+    def _in_panels(self, spec: Spec) -> Spec:
+        own_scales = ["x"] if isinstance(spec["height"], dict) else ["x", "y"]  # named rows are labelled once
+        facet = {"field": self.panel, "type": "nominal", "title": None}
+        resolve = {"scale": dict.fromkeys([*own_scales, "xOffset"], "independent")}
+        return {"facet": facet, "spec": spec, "resolve": resolve, "align": "all"}
+
+    @cached_property
     def rows(self) -> pd.DataFrame:
         """Only the columns in use, with selectors and panels as text."""
-        specs = str(self.spec)
-        named = [*self.selectors, *filter(None, [self.panel])]
-        rows = self.data[
-            [
-                c
-                for c in self.data
-                if c in (*named, *self.columns)
-                or f"'{c}'" in specs
-                or f"datum.{c}" in specs
-                or f"{{{c}}}" in self.caption + specs
-            ]
-        ]
-        numeric = [name for name in named if pd.api.types.is_numeric_dtype(rows[name])]
-        return rows.assign(**{name: as_text(rows[name]) for name in numeric})
-
-
-def as_text(numbers: pd.Series) -> pd.Series:
-    distinct = numbers.dropna().unique()
-    return numbers.map(dict(zip(distinct, texts(distinct), strict=True))).astype("str")
-
-
-def number(column: str, title: str | None = None, **options: Any) -> Spec:
-    return {"field": column, "type": "quantitative", "title": title, **options}
-
-
-def category(column: str, title: str | None = None, **options: Any) -> Spec:
-    """In the order of the data."""
-    return {"field": column, "type": "nominal", "title": title, "sort": None, **options}
-
-
-def colour(column: str, colours: dict[str, str]) -> Spec:
-    return category(column, scale={"domain": list(colours), "range": list(colours.values())})
-
-
-def layer(mark: str, where: str = "", /, style: Spec | None = None, **encoding: Any) -> Spec:
-    """`where` is a Vega expression. It never holds a user's text."""
-    return {"mark": {"type": mark, **(style or {})}, "encoding": encoding} | (
-        {"transform": [{"filter": where}]} if where else {}
-    )
-
-
-def guide(**encoding: Any) -> Spec:
-    """A dashed line for comparison, drawn once."""
-    return {"data": {"values": [{}]}} | layer(
-        "rule", style={"color": "#888888", "strokeDash": [4, 3], "tooltip": None}, **encoding
-    )
-
-
-def chart(*layers: Spec, height: int | Spec = 190, **options: Any) -> Spec:
-    return {"layer": list(layers), "height": height, **options}
+        named = [*self.selectors, *filter(None, [self.panel, self.across])]
+        used = {*named, "weak", *re.findall(r"\w+", f"{self.chart} {list(self.columns.values())}")}
+        rows = self.data[[name for name in self.data if name in used or f"{{{name}}}" in self.caption]]
+        return rows.assign(**{name: as_text(rows[name]) for name in named if pd.api.types.is_numeric_dtype(rows[name])})

@@ -1,28 +1,32 @@
-"""What a study found, in words: the question, the model to use, and the verdicts."""
+"""What a study found, in plain words: who was studied, which model to use, and how well it predicts."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from landmarkflow.evaluation.alignment import ALIGNED, DIFFERS, NOT_COMPARABLE
+from landmarkflow.evaluation.alignment import ALIGNED
 from landmarkflow.evaluation.headlines import CANNOT_TELL
-from landmarkflow.evaluation.predictions import HELD_OUT
+from landmarkflow.evaluation.predictions import EXTERNAL, HELD_OUT
 from landmarkflow.evaluation.verdicts import PRIMARY
 from landmarkflow.models.base import Row
-from landmarkflow.report.cautions import cautions
+from landmarkflow.report.cautions import Caution
+from landmarkflow.report.overview import overall_scores
 from landmarkflow.report.results import Results, listing, texts
 from landmarkflow.study.methods import REFERENCE
 
-_ESTIMANDS = {ALIGNED: "aligned", DIFFERS: "differ, so not due to the route alone", NOT_COMPARABLE: "not comparable"}
+_GRADES = {0.8: "very good", 0.7: "good", 0.6: "modest", 0.55: "poor", 0: "all but nil"}  # by the least AUC
 
 
 @dataclass(frozen=True)
-class Verdict:
-    place: str  # the evaluation, or the landmark
-    pair: str
-    words: str
-    size: str  # the difference and its interval
-    alignment: str
+class Standing:
+    """One model's, over all landmarks and horizons."""
+
+    model: str
+    what: str
+    auc: str
+    error_removed: str
+    verdict: str  # against the model to use
 
 
 @dataclass(frozen=True)
@@ -30,71 +34,121 @@ class Answer:
     """For one target."""
 
     target: str
+    event: str
     model: str
     reason: str
-    primary: list[str]  # a paragraph for each evaluation
-    other_pairs: list[Verdict]
-    by_landmark: list[Verdict]
+    performance: list[str]
+    routes: list[str]  # the primary test, for each evaluation
+    details: list[str]  # the same in full
+    standings: list[Standing]
 
 
-def question(results: Results) -> str:
-    study, unit = results.study, results.unit
-    *most, last = results.events.values()
+def who(results: Results) -> str:
+    study, flow = results.study, results["cohort"].query("cohort == 'study'")
+    sizes = results.included.groupby("landmark")["subjects"].sum()
+    counts = f"{sizes.iloc[0]:,}" if sizes.nunique() == 1 else f"{sizes.max():,} to {sizes.min():,}"
+    landmarks, horizons = (
+        listing(texts(times)) if len(times) <= 6 else f"{len(times)} times from {times[0]:g} to {times[-1]:g}"
+        for times in (study["landmarks"], study["horizons"])
+    )
     return (
-        f"Using only what is known at {unit} {listing(texts(study['landmarks']))}, and looking "
-        f"{listing(texts(study['horizons']))} {unit} ahead, which model best predicts "
-        f"{''.join(f'{event}; ' for event in most)}{'and ' if most else ''}{last}?"
+        f"The data hold {flow.groupby('landmark')['subjects'].sum().max():,} people. At {landmarks} {results.unit} "
+        f"(the landmarks), {counts} of them were still followed and eligible"
+        f"{' (' + study['population'] + ')' if study['population'] else ''}. From what was known of them then, each "
+        f"model looks {horizons} {results.unit} ahead (the horizons)."
     )
 
 
 def answers(results: Results) -> list[Answer]:
-    findings = []
+    scores, findings = overall_scores(results).dropna(subset="estimate"), []
+    keys = ["target", "evaluation", "model", "metric"]
+    weighted = scores.assign(total=scores["estimate"] * scores["subjects"]).groupby(keys)[["total", "subjects"]].sum()
+    means = (weighted["total"] / weighted["subjects"]).to_dict()
     for target, model, reason in results["recommendations"].itertuples(index=False):
         pooled = results["verdicts"][results["verdicts"]["target"] == target]
-        primary = pooled[pooled["family"] == PRIMARY]
-        headlines = results["comparison"][results["comparison"]["horizon"].isna()]
-        headlines = (
-            headlines.merge(primary[["evaluation", "target", "model_a", "model_b"]]) if len(primary) else primary
-        )
+        primary = pooled[pooled["family"] == PRIMARY].to_dict("records")
+        own = {key[1:]: value for key, value in means.items() if key[0] == target}
+        aucs = scores.query("target == @target and model == @model and metric == 'auc' and evaluation == @HELD_OUT")
         findings.append(
             Answer(
                 target,
+                results.events[target],
                 model,
                 reason,
-                [_paragraph(row, pooled) for row in primary.to_dict("records")] or ["Nothing could be compared."],
-                [_verdict(_where(row), row) for row in pooled.drop(primary.index).to_dict("records")],
-                [_verdict(f"{_where(row)}, {row['landmark']:g}", row) for row in headlines.to_dict("records")],
+                [*_performance(model, own, aucs["estimate"]), *_calibration(results, target, model)],
+                list(map(_test, primary)) or ["Nothing could be compared."],
+                [_test_in_full(row, pooled) for row in primary],
+                [_standing(results, name, model, own, pooled) for name in results.model_colours],
             )
         )
     return findings
 
 
-def _where(row: Row) -> str:
-    return "Held out" if row["evaluation"] == HELD_OUT else "In the external cohort"
+def _standing(results: Results, name: str, best: str, means: dict[tuple, float], pooled: pd.DataFrame) -> Standing:
+    auc, skill = (means.get((HELD_OUT, name, metric), np.nan) for metric in ("auc", "scaled_brier"))
+    pair = pooled[(pooled["evaluation"] == HELD_OUT) & pooled[["model_a", "model_b"]].isin([name, best]).all(axis=1)]
+    words = {f"{best} is better": "clearly worse", f"{name} is better": "clearly better", CANNOT_TELL: "close"}
+    tested = pair.dropna(subset="difference")["verdict"].map(words)
+    verdict = "use this" if name == best else next(iter(tested), "not compared")
+    figures = "\u2013" if np.isnan(auc) else f"{auc:.2f}", "\u2013" if np.isnan(skill) else f"{skill:z.1%}"
+    return Standing(name, _what(results, name), *figures, verdict)
 
 
-def _verdict(place: str, row: Row) -> Verdict:
-    size = ""
-    if pd.notna(row["difference"]):
-        size = f"{row['difference']:+.4f}"
-    if pd.notna(row["lower"]):
-        size += f" ({row['lower']:+.4f} to {row['upper']:+.4f})"
-    words = "No verdict" if row["verdict"] == NOT_COMPARABLE else row["verdict"]
-    return Verdict(place, f"{row['model_a']} \u2212 {row['model_b']}", words, size, _ESTIMANDS[row["alignment"]])
+def _what(results: Results, name: str) -> str:
+    if name == REFERENCE:
+        return "The yardstick: it knows only the current state."
+    declared = results.study["models"][name]
+    if declared["method"] == "blend":
+        return f"A weighted average of {listing(declared['of'])}."
+    return results.methods[name].in_short if name in results.methods else "Predictions that were made elsewhere."
 
 
-def _paragraph(row: Row, pooled: pd.DataFrame) -> str:
-    verdict, a, b = _verdict(_where(row), row), row["model_a"], row["model_b"]
-    if not verdict.size:
-        return f"{verdict.place}: nothing could be compared."
-    sentences = [f"{verdict.place}, {a} against {b}: {verdict.words}. The Brier difference is {verdict.size}."]
+def _performance(model: str, means: dict[tuple, float], aucs: pd.Series) -> list[str]:
+    auc, skill = (means.get((HELD_OUT, model, metric)) for metric in ("auc", "scaled_brier"))
+    if model == REFERENCE:
+        return ["It gives everyone in one state the same risk, since the predictors added nothing that could be shown."]
+    if auc is None or skill is None:
+        return ["Its predictions could not be scored, so their accuracy is unknown."]
+    grade = next(words for least, words in _GRADES.items() if auc >= least)
+    spread = f" ({aucs.min():.2f} to {aucs.max():.2f} over landmarks and horizons)" * (len(aucs) > 1)
+    sentences = [
+        f"Its power to tell who will have an outcome is {grade}. On people whom it had not seen, the AUC is "
+        f"{auc:.2f}{spread}, where 0.5 is a coin toss and 1 is perfect.",
+        f"It removes {skill:z.1%} of the error made by knowing only the current state.",
+    ]
+    if external := means.get((EXTERNAL, model, "auc")):
+        sentences.append(f"In the external cohort the AUC is {external:.2f}.")
+    return sentences
+
+
+def _calibration(results: Results, target: str, model: str) -> list[str]:
+    rows = results["calibration"]
+    rows = rows[
+        (rows["target"] == target) & (rows["model"] == model) & (rows["origin"] == "all") & (rows["metric"] == "ici")
+    ]
+    errors = rows[rows["evaluation"] == HELD_OUT]["estimate"]
+    return [f"Its risks are off by {100 * errors.mean():.1f} percentage points on average."] if len(errors) else []
+
+
+def _test(row: Row) -> str:
+    place = "Held out" if row["evaluation"] == HELD_OUT else "In the external cohort"
+    if pd.isna(row["difference"]):
+        return f"{place}: nothing could be compared."
+    size = f"{row['difference']:+z.4f}" + f" ({row['lower']:+z.4f} to {row['upper']:+z.4f})" * pd.notna(row["lower"])
+    return f"{place}, {row['model_a']} against {row['model_b']}: {row['verdict']}. The Brier difference is {size}."
+
+
+def _test_in_full(row: Row, pooled: pd.DataFrame) -> str:
+    sentences, a, b = [_test(row)], row["model_a"], row["model_b"]
+    if pd.isna(row["difference"]):
+        return sentences[0]
     if row["verdict"] == CANNOT_TELL and pd.notna(row["lower_share"]):
         sentences.append(
             f"As a share of the reference's Brier score, {a} is better by at most {-row['lower_share']:.1%}, and "
             f"{b} by at most {row['upper_share']:.1%}."
         )
     if row["alignment"] != ALIGNED:
-        sentences.append(f"Their estimands {verdict.alignment}.")
+        sentences.append("Their estimands differ, so that is not due to the route alone.")
     if against := _against_reference([a, b], pooled[pooled["evaluation"] == row["evaluation"]]):
         sentences.append(f"Against the covariate-free reference, {against}.")
     sentences.append(f"Scored: {row['subjects']:,.0f} people, at landmark + horizon {row['scored']}.")
@@ -115,11 +169,15 @@ def _against_reference(pair: list[str], pooled: pd.DataFrame) -> str:
     return "neither clearly beats it" if len(rows) == 2 else f"{listing(rows['model_a'])} does not clearly beat it"
 
 
-def summary(results: Results) -> str:
+def summary(found: list[Answer], weaknesses: list[Caution]) -> str:
     """For the terminal."""
     lines = []
-    for answer in answers(results):
-        lines += [f"{answer.target}: use {answer.model}. {answer.reason}", *(f"  {text}" for text in answer.primary)]
-    if weaknesses := cautions(results):
-        lines += ["What weakens this result:", *(f"- {text}" for text in weaknesses)]
+    for answer in found:
+        lines += [f"{answer.target}: use {answer.model}. {answer.reason}", f"  {' '.join(answer.performance)}"]
+        lines += (f"  {text}" for text in answer.details or answer.routes)
+    if weaknesses:
+        lines += [
+            "What weakens this result:",
+            *(f"- {caution.text} {caution.advice}".rstrip() for caution in weaknesses),
+        ]
     return "\n".join(lines)

@@ -1,5 +1,6 @@
-"""The methods paragraph, written from the study as it was run."""
+"""The Methods section, written from the study as it was run."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from landmarkflow.report.results import Results, listing, texts
@@ -25,8 +26,12 @@ def _cohorts(results: Results) -> str:
     who = "everyone followed in a transient state" + (f" with {study['population']}" if study["population"] else "")
     missing = "subjects missing a predictor were left out"
     if study["missing"] == "impute":
+        missing = "missing values were predicted from the other predictors within each training sample, with indicators"
+    elif study["missing"] != "exclude":
         missing = (
-            "missing values were set to the training mean before interactions and splines were formed, with indicators"
+            f"models were fitted to {study['missing']['multiple']} imputations by chained equations that included the "
+            "outcomes, and pooled by Rubin's rules, while a predicted person's values "
+            "came from their other predictors alone"
         )
     return (
         f"At landmarks {listing(texts(study['landmarks']))} ({unit}) we took {who}, and predicted "
@@ -74,14 +79,27 @@ def _evaluation(study: dict[str, Any]) -> str:
     )
 
 
-def methods_paragraph(results: Results, version: str | None) -> str:
-    study, replicates = results.study, results.study["bootstrap"]["replicates"]
-    sentences = [_cohorts(results), _visits(results)] if results.at_visits else [_cohorts(results)]
-    sentences += (_model(name, results) for name in study["models"])
-    sentences += [
-        f"The reference was {results.methods[REFERENCE].sentence(results.unit, study['window'])}.",
-        _evaluation(study),
+def _further(study: dict[str, Any]) -> Iterator[str]:
+    yield "Clinical use was judged by net benefit under the same weights, and sample size by Riley's criteria."
+    if replicates := study["bootstrap"]["replicates"]:
+        yield f"Risks have pointwise intervals from {replicates} bootstrap replicates of an unshrunk fit."
+    if study["cluster"]:
+        yield f"Folds, replicates and all intervals allowed for clustering by {study['cluster']}."
+    if subgroups := study["validation"]["subgroups"]:
+        yield f"Performance was also estimated within levels of {listing(subgroups)}."
+    if by := study["validation"]["by"]:
+        yield f"Its spread over {by} was summed up by a random-effects model."
+    if study["contrasts"]:
+        yield "Contrasts are differences in mean predicted risk over the cohort (standardisation), from unshrunk fits."
+
+
+def methods_paragraphs(results: Results, version: str | None) -> list[str]:
+    study = results.study
+    reference = f"The reference was {results.methods[REFERENCE].sentence(results.unit, study['window'])}."
+    software = f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}."
+    paragraphs = [
+        [_cohorts(results), _visits(results)] if results.at_visits else [_cohorts(results)],
+        [*(_model(name, results) for name in study["models"]), reference],
+        [_evaluation(study), *_further(study), software],
     ]
-    if replicates:
-        sentences.append(f"Risks have pointwise intervals from {replicates} bootstrap replicates of an unshrunk fit.")
-    return " ".join([*sentences, f"We used landmarkflow{f' {version}' if version else ''} with seed {study['seed']}."])
+    return list(map(" ".join, paragraphs))

@@ -1,137 +1,169 @@
-// Draws each exhibit for the current selection. Text only ever enters the page as text nodes.
+// Draws each exhibit for the selection, which lives in the address.
+const PAPER = 685; // pixels across A4, within its margins
+const TALL = 22; // rows of a table that may run over a page
+const AXIS = "time axis";
+const LABELS = { evaluation: "judged on", held_out: "held-out people", external: "external cohort", apparent: "own data (apparent)" };
 const form = document.getElementById("choices");
-const FLAGGED = new Set(["weak", "not_estimable", "differs", "not_comparable", "violated", "unbalanced"]);
-const HEADINGS = { at: "horizon", place: "landmark", who: "group", elapsed: "horizon", p_holm: "adjusted p" };
-const preferred = new Map(); // the reader's last choice for each selector that is not in the form
-
-function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-const distinct = (rows, column) => [...new Set(rows.map((row) => row[column]))];
+const asked = (name) => new URLSearchParams(location.search).get(name);
+const reveal = () => document.getElementById(location.hash.slice(1))?.scrollIntoView();
+let printing = false;
 
 async function unpack(figure) {
   const bytes = Uint8Array.from(atob(figure.dataset.exhibit), (letter) => letter.charCodeAt(0));
   const exhibit = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   const columns = exhibit.data.map(([name, c]) => [name, c.codes ? c.codes.map((code) => c.levels[code] ?? null) : c]);
   const rows = columns[0][1].map((_, i) => Object.fromEntries(columns.map(([name, values]) => [name, values[i]])));
-  return { ...exhibit, figure, rows, views: [] };
+  return { ...exhibit, figure, rows };
 }
 
-function chooser(name, options, controls) {
-  const value = options.includes(preferred.get(name)) ? preferred.get(name) : options[0];
-  if (options.length > 1) {
-    const select = element("select", { name }, ...options.map((option) => new Option(option, option, false, option === value)));
+// A menu is made once and then refilled, so that it keeps the focus. Gives its value.
+function menu(holder, name, options, usual) {
+  const value = [asked(name), usual, options[0]].find((option) => options.includes(option));
+  let select = [...holder.querySelectorAll("select")].find((made) => made.name === name);
+  if (!select) {
+    select = element("select", { name });
     select.onchange = () => {
-      preferred.set(name, select.value);
-      redraw(name);
+      const address = new URL(location);
+      address.searchParams.set(name, select.value);
+      history.pushState(null, "", address);
+      redraw();
     };
-    controls.append(element("label", {}, `${name} `, select));
+    holder.append(element("label", {}, `${LABELS[name] ?? name} `, select));
   }
+  if (JSON.stringify([...select.options].map((option) => option.value)) !== JSON.stringify(options)) {
+    select.replaceChildren(...options.map((option) => new Option((name === "evaluation" && LABELS[option]) || option, option)));
+  }
+  select.value = value;
+  select.parentNode.hidden = options.length < (holder === form && name !== "target" ? 1 : 2);
   return value;
 }
 
-function select(exhibit, controls) {
+function mainSelection() {
+  const chosen = Object.fromEntries(SETTINGS.choices.map(([name, options]) => [name, menu(form, name, options, SETTINGS.defaults[name])]));
+  const possible = SETTINGS.outcomes.find(([target, origin]) => target === chosen.target && origin === chosen.origin);
+  return { ...chosen, outcome: menu(form, "outcome", possible[2]) };
+}
+
+function select(exhibit, main, controls) {
   let rows = exhibit.rows;
   for (const name of exhibit.selectors) {
     const options = distinct(rows, name);
-    let value = form.elements[name]?.value;
     // Some exhibits exist only for single origins, and then offer their own choice.
-    if (value === undefined || (value === "all" && !options.includes("all"))) value = chooser(name, options, controls);
+    const apart = name === "origin" && main.origin === "all" && !options.includes("all");
+    if (name === "origin") menu(controls, "within", apart ? options : [], SETTINGS.defaults.origin);
+    const value = apart ? controls.querySelector("[name=within]").value : (main[name] ?? menu(controls, name, options, SETTINGS[name]));
     rows = rows.filter((row) => row[name] === value);
   }
   return rows;
 }
 
-function table(rows, columns) {
-  rows = rows.filter((row) => row[columns[0]] !== null);
-  const shown = columns.filter((name) => rows.some((row) => row[name] !== null && row[name] !== ""));
-  const numeric = (name) => rows.some((row) => typeof row[name] === "number");
-  const whole = new Map(shown.map((name) => [name, rows.every((row) => row[name] % 1 === 0 || row[name] === null)]));
-  const cell = (value, name) => {
-    if (typeof value !== "number") {
-      return element("td", { className: FLAGGED.has(value) ? "flag" : value?.length > 40 ? "long" : "" }, value ?? "");
-    }
-    const digits = whole.get(name) ? 0 : Math.abs(value) >= 100 ? 1 : name.match(/difference|lower|upper/) && "difference" in rows[0] ? 4 : 3;
-    const text = value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-    return element("td", { className: "number" }, name === "p_holm" && value < 0.001 ? "<0.001" : text);
-  };
-  // A heading that ends in a space is a user's own name, and is left as it is.
-  const heading = (name) => (name.endsWith(" ") ? name : (HEADINGS[name] ?? name).replaceAll("_", " "));
-  const head = element("tr", {}, ...shown.map((name) => element("th", { className: numeric(name) ? "number" : "" }, heading(name))));
-  const body = rows.map((row) => element("tr", {}, ...shown.map((name) => cell(row[name], name))));
-  return element("div", { className: "scroll" }, element("table", {}, element("thead", {}, head), element("tbody", {}, ...body)));
-}
-
-function whyEmpty() {
+function whyEmpty(main) {
   const support = exhibits.find((exhibit) => exhibit.figure.id === "support");
-  const cells = support ? select(support, element("div")).filter((row) => row.status === "not_estimable") : [];
-  return cells.length ? `Not estimable here: ${cells[0].reason}.` : "Nothing to show for this selection.";
+  const cell = support && select(support, main, element("div")).find((row) => row.status === "not estimable");
+  return cell ? `Not estimable here: ${cell.reason}.` : "Nothing to show for this selection.";
 }
 
-async function draw(exhibit) {
-  const content = exhibit.figure.querySelector(".content");
-  const controls = element("div", { className: "controls" });
-  const rows = select(exhibit, controls);
-  const axes = Object.keys(exhibit.specs);
-  exhibit.views.splice(0).forEach((view) => view.finalize());
-  if (!rows.length) return content.replaceChildren(controls, element("p", { className: "empty" }, whyEmpty()));
+function weakNote(rows) {
+  const reasons = distinct(rows, "weak");
+  if (!reasons.length) return [];
+  const text = `\u2020 Weak support, shown hollow in charts. ${reasons.slice(0, 2).join(". ")}${reasons.length > 2 ? ", and more" : ""}. `;
+  const listed = document.getElementById("weak_cells") ? [element("a", { href: "#weak_cells" }, "All weak cells")] : [];
+  return [element("p", { className: "weak" }, text, ...listed)];
+}
 
-  const fill = (text) => text.replace(/\{(\w+)\}/g, (whole, name) => rows[0][name] ?? whole);
-  const caption = element("figcaption", {}, fill(exhibit.caption));
-  if (!axes.length) return content.replaceChildren(controls, table(rows, exhibit.columns), caption);
+async function save(exhibit, kind) {
+  const { figure, title, selected, drawn } = exhibit;
+  const caption = figure.querySelector("figcaption span").textContent + (distinct(selected, "weak").length ? " Hollow points have weak support." : "");
+  const file = kind === "csv" ? new Blob([csv(exhibit, selected)], { type: "text/csv" }) : await chartFile(drawn, title, caption, kind);
+  const name = [figure.id, ...exhibit.selectors.map((key) => selected[0][key])].join("-").replace(/[^\w.]+/g, "-");
+  element("a", { href: URL.createObjectURL(file), download: `${name.slice(0, 120)}.${kind}` }).click();
+}
 
-  const spec = exhibit.specs[chooser("time axis", axes, controls)];
-  const present = distinct(rows, exhibit.legend_column);
-  const keys = exhibit.legend.filter(([name]) => present.includes(name));
-  const legend = keys.map(([name, colour]) => element("span", {}, element("i", { style: `background: ${colour}` }), name));
-  const names = exhibit.panel ? distinct(rows, exhibit.panel) : [null];
-  const holders = names.map(() => element("div"));
-  const panels = names.map((name, i) => element("div", {}, ...(name === null ? [] : [element("h4", {}, name)]), holders[i]));
-  const numbers = element("details", {}, element("summary", {}, "Show the numbers"));
-  numbers.addEventListener("toggle", () => numbers.append(table(rows, exhibit.columns)), { once: true });
-  content.style.minHeight = `${content.offsetHeight}px`; // so that the page does not jump while it redraws
-  content.replaceChildren(
-    controls,
-    element("div", { className: "legend" }, ...legend),
-    element("div", { className: `panels ${exhibit.panel ? (spec.height.step ? "wide" : "") : "single"}` }, ...panels),
-    caption,
-    numbers,
-  );
-  const config = { ...CONFIG, legend: { ...CONFIG.legend, disable: true } };
-  for (const [i, name] of names.entries()) {
-    const values = rows.filter((row) => name === null || row[exhibit.panel] === name).map((row) => ({ ...row }));
-    const size = spec.width ? {} : { width: Math.max(panels[i].clientWidth, 200), autosize: { type: "fit-x", contains: "padding" } };
-    // Vega-Lite cannot fit the width of a chart whose height goes by its rows, so count those here.
-    if (spec.height.step) size.height = spec.height.step * distinct(values, spec.layer.at(-1).encoding.y.field).length;
-    const named = JSON.parse(JSON.stringify(spec), (key, value) => (key === "title" && value ? fill(value) : value));
-    exhibit.views.push(await vegaEmbed(holders[i], { ...named, ...size, config, data: { values } }, { actions: false, renderer: "svg" }));
+function prepare(exhibit) {
+  const charted = Object.keys(exhibit.specs).length > 0;
+  for (const kind of [...(charted ? ["svg", "png"] : []), ...(exhibit.columns.length ? ["csv"] : [])]) {
+    const label = kind.toUpperCase();
+    const button = element("button", { type: "button", ariaLabel: `Save ${exhibit.title} as ${label}`, onclick: () => save(exhibit, kind) }, label);
+    exhibit.figure.querySelector(".saving").append(button);
   }
+  if (charted && exhibit.columns.length) {
+    exhibit.numbers = element("details", { ontoggle: () => fillNumbers(exhibit) }, element("summary", {}, "Show the numbers"), element("div"));
+    exhibit.figure.append(exhibit.numbers);
+  }
+}
+
+function fillNumbers({ numbers, selected, ...exhibit }) {
+  if (numbers?.open) numbers.lastChild.replaceChildren(...(selected.length ? [table(exhibit, selected, exhibit.room)] : []));
+}
+
+async function draw(exhibit, main) {
+  const { figure } = exhibit;
+  const [content, controls] = [".content", ".controls"].map((part) => figure.querySelector(part));
+  const rows = select(exhibit, main, controls);
+  const template = exhibit.specs[menu(controls, AXIS, Object.keys(exhibit.specs))];
+  const room = printing ? PAPER : content.clientWidth;
+  const same = rows.length && rows[0] === exhibit.selected?.[0] && template === exhibit.template && room === exhibit.room;
+  if (same) return;
+  Object.assign(exhibit, { selected: rows, template, room });
+  exhibit.drawn?.finalize();
+  fillNumbers(exhibit);
+  figure.querySelector("figcaption span").textContent = rows.length ? filled(exhibit.caption, rows[0]) : "";
+  figure.querySelectorAll("button").forEach((button) => (button.disabled = !rows.length));
+  if (!rows.length) return content.replaceChildren(element("p", { className: "empty" }, whyEmpty(main)));
+  if (!template) return content.replaceChildren(table(exhibit, rows, printing ? 1.25 * room : room), ...weakNote(rows));
+  const holder = element("div");
+  content.style.minHeight = `${content.offsetHeight}px`; // so that the page does not jump while it redraws
+  content.replaceChildren(element("div", { className: "drawing" }, holder), ...weakNote(rows));
+  exhibit.drawn = await drawChart(holder, exhibit, template, rows, room);
   content.style.minHeight = "";
 }
 
 let drawing = Promise.resolve();
-let waiting = 0;
+let latest = 0;
 
-function redraw(changed) {
-  const uses = (exhibit) => !changed || exhibit.selectors.includes(changed) || (changed === "time axis" && "elapsed" in exhibit.specs);
+// What is on screen comes first, and a newer choice cuts the round short.
+function redraw() {
+  const round = (latest += 1);
+  const main = mainSelection();
+  const distance = new Map(exhibits.map((exhibit) => [exhibit, Math.abs(exhibit.figure.getBoundingClientRect().top)]));
   document.body.ariaBusy = "true";
-  waiting += 1;
   drawing = drawing.then(async () => {
-    for (const exhibit of exhibits.filter(uses)) await draw(exhibit).catch(console.error);
-    document.body.ariaBusy = String(--waiting > 0);
+    for (const exhibit of exhibits.toSorted((a, b) => distance.get(a) - distance.get(b))) {
+      if (round !== latest) return;
+      await draw(exhibit, main).catch(console.error);
+      if (!printing) await new Promise((resume) => setTimeout(resume));
+    }
+    document.body.ariaBusy = String(round !== latest);
+  });
+  return drawing;
+}
+
+// Charts are drawn again at the paper's width, and a table that is still too wide is shrunk.
+function print(on) {
+  printing = on;
+  if (on) drawing = Promise.resolve(); // the browser will not wait for a pause in an earlier round
+  redraw().then(() => {
+    for (const { figure } of exhibits) figure.classList.toggle("tall", figure.querySelectorAll("tr").length > TALL);
+    for (const wide of document.querySelectorAll(".scroll table")) {
+      wide.style.cssText = "width: min-content; min-width: 0";
+      wide.style.cssText = printing ? `zoom: ${Math.min(1, (1.1 * PAPER) / wide.offsetWidth)}` : "";
+    }
   });
 }
 
 const exhibits = await Promise.all([...document.querySelectorAll("[data-exhibit]")].map(unpack));
-let width = innerWidth;
-form.onchange = (event) => redraw(event.target.name);
-addEventListener("resize", () => {
-  if (Math.abs(innerWidth - width) > 40) {
-    width = innerWidth;
-    redraw();
-  }
-});
-redraw();
+exhibits.forEach(prepare);
+for (const link of document.querySelectorAll('aside a[href^="?"]')) {
+  link.onclick = async (event) => {
+    event.preventDefault(); // the file need not load again
+    history.pushState(null, "", link.href);
+    await redraw();
+    reveal();
+  };
+}
+addEventListener("popstate", redraw);
+addEventListener("resize", () => printing || redraw());
+addEventListener("beforeprint", () => print(true));
+addEventListener("afterprint", () => print(false));
+await redraw();
+reveal(); // the figures above it have moved it

@@ -1,27 +1,29 @@
-"""The report's sections, in reading order."""
+"""The report's sections, in reading order: the evidence for the answer, and then the detail."""
 
-from landmarkflow.report import details, people, performance
-from landmarkflow.report.diagram import state_diagram
+from landmarkflow.report import accuracy, agreement, checks, clinical, effects, overview, participants, risks
+from landmarkflow.report.context import Context
 from landmarkflow.report.exhibit import Exhibit
 from landmarkflow.report.results import Results
 from landmarkflow.report.shapes import shapes
+from landmarkflow.report.subgroups import subgroups
+from landmarkflow.report.updating import updating
 from landmarkflow.report.visits import visits
 
 
 def sections(results: Results) -> dict[str, list[Exhibit]]:
     """Leaves out whatever has no rows."""
     built = {
-        "Cohort": [state_diagram(results), *details.cohort(results)],
-        "Side by side": performance.side_by_side(results),
-        "Differences": performance.score_differences(results),
-        "Calibration": performance.calibration(results),
+        "Overview": overview.overview(results),
+        "People": participants.participants(results),
+        "Risks": risks.risks(results),
+        "Updating": updating(results),
+        "Accuracy": [*accuracy.accuracy(results), *subgroups(results)],
+        "Clinical use": clinical.clinical(results),
+        "Effects": [*effects.effects(results), *shapes(results)],
         "Visits": visits(results),
-        "Agreement": performance.agreement(results),
-        "Discordance": performance.discordance(results),
-        "Trajectories": people.trajectories(results),
-        "Updating": people.updating(results),
-        "Checks": details.checks(results),
-        "Effects": [*details.effects(results), *shapes(results)],
+        "Agreement": agreement.agreement(results),
+        "Checks": checks.checks(results),
     }
-    filled = {title: [exhibit for exhibit in exhibits if len(exhibit.data)] for title, exhibits in built.items()}
+    context = Context(results)
+    filled = {title: [context.add_to(e) for e in exhibits if len(e.data)] for title, exhibits in built.items()}
     return {title: exhibits for title, exhibits in filled.items() if exhibits}

@@ -32,6 +32,7 @@ class FittedMethod(Section):
     """A model fitted to a sample. The class variables say what a fit depends on, and so when it is redone."""
 
     route: ClassVar[str]
+    in_short: ClassVar[str] = "A model of its own kind; see Methods."  # for a reader who is no statistician
     per_study: ClassVar[bool] = False  # one fit serves every landmark
     per_target: ClassVar[bool] = True
     per_horizon: ClassVar[bool] = True

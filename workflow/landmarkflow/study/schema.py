@@ -18,12 +18,14 @@ from landmarkflow.study.methods import (
     DEFAULT_MODELS_FOR_VISITS,
     Imported,
 )
-from landmarkflow.study.names import fold
+from landmarkflow.study.names import fold, number_text
 from landmarkflow.study.settings import Contrast, Report, Updating
 from landmarkflow.study.sources import Data, Visits, Wide
 from landmarkflow.study.targets import Target
 
 STUDY, EXTERNAL = "study", "external"  # the two roles of a cohort
+# The automatic profiles, by their place in the cohort's order of risk; and the only one if there are no predictors.
+RISK_BANDS, EVERYONE = {"low risk": 0.0, "middle risk": 0.5, "high risk": 1.0}, "everyone"
 DAYS_PER_UNIT = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
 
 
@@ -87,6 +89,27 @@ class Study(Analysis):
             for variable in (variable for variable in contrast if fold(variable) not in needed):
                 hint = suggestion(variable, needed)
                 raise mistake(f"no model has the predictor '{variable}'. {hint}", "contrasts", name, variable)
+        return self
+
+    @model_validator(mode="after")
+    def _valid_figures(self) -> Self:
+        figures, graph = self.report.figures, self.graph
+        outcomes = [
+            name
+            for target in self.targets
+            for origin in graph.transient
+            for name in target.process(graph, origin).outcomes
+        ]
+        for key, asked, known in (
+            ("origins", figures.origins, [*(graph.states[state] for state in graph.transient), "all"]),
+            ("profiles", figures.profiles, list(self.profiles or [*RISK_BANDS, EVERYONE])),
+            ("outcomes", figures.outcomes, list(dict.fromkeys(outcomes))),
+            ("horizons", list(map(number_text, figures.horizons)), list(map(number_text, self.horizons))),
+        ):
+            for name in (name for name in asked if name not in known):
+                raise mistake(
+                    f"'{name}' is not among the study's {key}. {suggestion(name, known)}", "report", "figures", key
+                )
         return self
 
     def _check_data(self, data: Data, *path: str) -> None:

@@ -9,6 +9,7 @@ from landmarkflow.study.fields import (
     FormulaText,
     Name,
     Names,
+    Positive,
     Section,
     Whole,
     ascending,
@@ -83,8 +84,24 @@ class Updating(Section):
     subjects: Annotated[Names, Field(max_length=limits.CHOSEN_SUBJECTS)] = []
 
 
-Format = Literal["svg", "pdf"]
+Format = Literal["svg", "pdf", "png"]
+
+
+class Figures(Section):
+    """Without a list of their own, charts are drawn for what the report opens with."""
+
+    formats: Annotated[list[Format], one_or_many(Format), AfterValidator(no_repeats)] = ["svg"]
+    origins: Names = []
+    profiles: Names = []
+    outcomes: Names = []
+    horizons: Annotated[list[Positive], one_or_many(Positive), AfterValidator(no_repeats)] = []
+
+
+def _figures(value: Any) -> Any:
+    return value if isinstance(value, dict | Figures) else {"formats": value}
 
 
 class Report(Section):
-    figures: Annotated[list[Format], one_or_many(Format)] = []
+    figures: Annotated[Figures, BeforeValidator(_figures, json_schema_input_type=Figures | list[Format] | Format)] = (
+        Figures(formats=[])
+    )

@@ -102,7 +102,10 @@ def _walk(rows: Rows, initial: str, entered: np.ndarray) -> tuple[np.ndarray, np
     with_another = np.array([(moved & (times == time)).any(0) for time in times])
     wrong = skipped & ~with_another & ~np.isin(states[:-1], graph.absorbing)
     report_undeclared(audit, graph, np.nonzero(wrong)[1], states[:-1][wrong], offered[wrong])
-    audit.note(skipped.sum(), "Events skipped because they came after absorption or with an allowed transition")
+    unused = (
+        "Recorded events that made no move, because the person had already reached a final state or moved just then"
+    )
+    audit.note(skipped.sum(), unused)
     _note_composite(rows, path[0][0], entered, states[:-1][moved], states[1:][moved])
     return times, states, moved
 

@@ -39,6 +39,7 @@ _LEARNED = {
 
 class Flexible(FittedMethod, Switches):
     route = TRANSITION
+    in_short = "Models each move, and learns the shape of its effects."
     per_study = continuous = needs_dates = True
     per_target = per_horizon = False
     tables = TABLES

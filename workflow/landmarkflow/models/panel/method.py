@@ -21,6 +21,7 @@ from landmarkflow.study.names import number_text
 
 
 class Panel(ByEdge):
+    in_short = "Models each move, including those made between visits."
     per_study = needs_visits = True
     tables = TABLES
 

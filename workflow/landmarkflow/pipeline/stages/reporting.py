@@ -17,6 +17,7 @@ from landmarkflow.pipeline.files import read_json, write_json
 from landmarkflow.pipeline.fingerprint import version
 from landmarkflow.pipeline.jobs import Outputs, stage
 from landmarkflow.report import figures, findings, page
+from landmarkflow.report.cautions import cautions
 from landmarkflow.report.results import Results
 
 Tables = dict[str, pd.DataFrame]
@@ -74,8 +75,9 @@ def _write_files(files: Iterable[tuple[str, bytes]], folder: Path) -> None:
 @stage("report", "report.html", "summary.txt", "provenance.json")
 def report(tables: Tables, scripts: str, provenance: dict[str, Any]) -> Outputs:
     results = Results(provenance["study"], tables)
+    answers, weaknesses = findings.answers(results), cautions(results)
     return {
-        "report.html": text_file(page.render(results, provenance, scripts)),
-        "summary.txt": text_file(findings.summary(results)),
+        "report.html": text_file(page.render(results, answers, weaknesses, provenance, scripts)),
+        "summary.txt": text_file(findings.summary(answers, weaknesses)),
         "provenance.json": provenance_file(provenance),
     }

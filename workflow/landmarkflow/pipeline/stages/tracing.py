@@ -78,6 +78,12 @@ def contrast(cohort: Cohort, fits: Mapping[str, Fitted], archives: Mapping[str, 
     return {"tables": {"contrasts": contrast_table(cohort, fits=here, replicates=replicates, **given)}}
 
 
+@stage("profiles from each landmark", "tables")
+def carry(model: SavedModel, profiles: Mapping[float, Mapping[int, People]]) -> Outputs:
+    rows = updating.carried_profiles(model, profiles)
+    return {"tables": {"profile_updates": pd.DataFrame(rows, columns=updating.PROFILE_COLUMNS)}}
+
+
 @stage("observed paths", "tables", audits=True)
 def observe(dataset: Dataset, subjects: Sequence[str]) -> Outputs:
     return {"tables": {"observed_paths": updating.observed_paths(dataset, subjects)}}
