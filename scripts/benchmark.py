@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -34,6 +35,11 @@ EDGES = {
     "Ill->Well": (0.3, [-0.3, 0.0, 0.3, 0.2, 0.0]),
     "Ill->Dead": (0.2, [0.3, 0.3, -0.2, 0.0, 0.2]),
 }
+CLASSIC = {
+    "direct": {"method": "multinomial"},
+    "transition": {"method": "cox"},
+    "blend": {"method": "blend", "of": ["direct", "transition"]},
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ CASES = {
 }
 
 
-def write_study(folder: Path, subjects: int, replicates: int = 0, seed: int = 1) -> Path:
+def write_study(folder: Path, subjects: int, replicates: int = 0, seed: int = 1, classic: bool = False) -> Path:
     edges = {
         name: {"rate": rate, "effects": dict(zip(COVARIATES, effects, strict=True))}
         for name, (rate, effects) in EDGES.items()
@@ -70,6 +76,8 @@ def write_study(folder: Path, subjects: int, replicates: int = 0, seed: int = 1)
         "horizons": [1, 2, 3, 5],
     }
     study |= {"predictors": " + ".join(COVARIATES), "bootstrap": {"replicates": replicates}}
+    if classic:
+        study["models"] = CLASSIC
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     return folder / "study.yaml"
 
@@ -105,16 +113,21 @@ def stage_times(results: Path, most: int = 9) -> str:
     return ", ".join(f"{stage} {spent:.1f}" for stage, spent in seconds.most_common(most))
 
 
-def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, folder: Path) -> float:
-    study, results = write_study(folder, case.subjects, case.replicates, seed), folder / "results"
-    seconds, memory = landmarkflow("run", study, "--results", results, "--cores", cores)
-    print(f"{name}: {case.subjects:,} subjects, {case.replicates} replicates: {seconds:.1f} s, {memory:.2f} GiB")
-    print(f"  seconds by stage, over all workers: {stage_times(results)}")
-    print(f"  report {(results / 'report.html').stat().st_size / 1e6:.1f} MB; unchanged rerun", end=" ")
-    print(f"{landmarkflow('run', study, '--results', results, '--cores', cores)[0]:.1f} s", flush=True)
-    if case.replicates:
-        alone = landmarkflow("run", study, "--results", folder / "alone", "--cores", 1)[0]
-        print(f"  one core: {alone:.1f} s, so {cores} give {alone / seconds:.2f}x", flush=True)
+def time_study(name: str, case: Case, cores: int, seed: int, folder: Path) -> float:
+    study = write_study(folder, case.subjects, case.replicates, seed, classic=name == "classic")
+    command = ("run", study, "--results", folder / name, "--cores", cores)
+    seconds, memory = landmarkflow(*command)
+    stages = stage_times(folder / name)
+    size, again = (folder / name / "report.html").stat().st_size / 1e6, landmarkflow(*command)[0]
+    print(f"  {name}: {seconds:.1f} s, {memory:.2f} GiB; report {size:.1f} MB; unchanged rerun {again:.1f} s")
+    print(f"    seconds by stage, over all workers: {stages}", flush=True)
+    shutil.rmtree(folder / name)
+    return seconds
+
+
+def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, folder: Path) -> dict[str, float]:
+    print(f"{name}: {case.subjects:,} subjects, {case.replicates} replicates")
+    seconds = {models: time_study(models, case, cores, seed, folder) for models in ("classic", "default")}
     if peer and case.engine:
         options: dict[str, object] = {
             "events": folder / "events.csv",
@@ -124,7 +137,8 @@ def run_case(name: str, case: Case, peer: str | None, cores: int, seed: int, fol
         options |= {"transitions": ",".join(edge.replace("->", ">") for edge in EDGES), "landmarks": "1,2,3"}
         options |= {"horizons": "1,2,3,5", "folds": 5, "boot": case.replicates, "engine": case.engine}
         theirs = measure([*shlex.split(peer), *(f"--{key}={value}" for key, value in options.items())])[0]
-        print(f"  peer ({case.engine}): {theirs:.1f} s, so landmarkflow is {theirs / seconds:.1f}x as fast", flush=True)
+        ratios = ", ".join(f"{models} {theirs / ours:.1f}x" for models, ours in seconds.items())
+        print(f"  peer ({case.engine}): {theirs:.1f} s, so {ratios}", flush=True)
     return seconds
 
 
@@ -152,7 +166,8 @@ def main() -> None:
             else:
                 seconds[name] = run_case(name, CASES[name], given.peer, given.cores, given.seed, Path(folder))
     if {"large", "million"} <= set(seconds):
-        print(f"A million subjects take {seconds['million'] / seconds['large']:.1f}x as long as 100,000.")
+        for models, million in seconds["million"].items():
+            print(f"{models}: a million subjects take {million / seconds['large'][models]:.1f}x as long as 100,000.")
 
 
 if __name__ == "__main__":

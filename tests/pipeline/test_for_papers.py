@@ -179,3 +179,15 @@ def test_the_colon_trials_contrast_is_riskregressions_however_much_the_model_is_
     direct, cox = rows[["difference", "lower", "upper"]].to_numpy()
     np.testing.assert_allclose(cox, [-0.1, -0.165, -0.035], atol=0.01)  # theirs is a Cox model of all follow-up too
     assert direct[0] == pytest.approx(-0.1, abs=0.02)
+
+
+def test_a_weak_effects_contrast_is_not_shrunk_by_any_model_and_a_certain_side_still_has_an_interval(tmp_path):
+    rng = np.random.default_rng(4)
+    arm, noise = np.arange(400) % 2, {f"n{i}": rng.normal(size=400) for i in range(6)}
+    time = rng.exponential(np.exp(0.2 * arm)).clip(max=np.where(arm, 9, 3.9))
+    study = {"states": MORTAL, "landmarks": 0, "horizons": [1, 4], "predictors": ["arm", *noise]}
+    study |= {"contrasts": {"arm": {"arm": [0, 1]}}, "bootstrap": {"replicates": 20}}
+    results = run(tmp_path, mortality(time, 5, arm=arm, **noise), **study)
+    rows = results["contrasts"].query("origin == 'Alive' and outcome == 'Dead'").set_index(["horizon", "model"])
+    assert np.ptp(rows.loc[1, "difference"]) < 0.3 * abs(rows.loc[(1, "direct"), "difference"])
+    assert (rows.loc[4, "upper"] - rows.loc[4, "lower"] > 0.02).all()

@@ -5,6 +5,7 @@ import gzip
 import re
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -53,12 +54,16 @@ def test_it_says_when_neither_route_beats_the_reference(tmp_path):
 def test_it_says_when_the_external_cohort_is_predicted_worse_than_by_the_reference(tmp_path):
     other = {f"other_{name}": frame for name, frame in tables(400, seed=2).items()}
     other["other_baseline.csv"]["x"] *= -1
+    other["other_baseline.csv"]["z"] = other["other_baseline.csv"]["z"].mask(np.arange(400) < 40)
     external = {
         "histories": {"path": "other_events.csv", "layout": "events"},
         "covariates": {"path": "other_baseline.csv"},
     }
-    html = (run(tmp_path, tables(400) | other, validation={"external": external}).folder / "report.html").read_text()
+    html = (
+        run(tmp_path, tables(400) | other, validation={"external": external}, missing="impute").folder / "report.html"
+    ).read_text()
     assert "direct and transition do clearly worse" in html
+    assert "external people are not predicted" in html
     assert "For the external cohort, direct, transition, flexible and blend predicted occupation clearly worse" in html
 
 

@@ -75,6 +75,7 @@ rule by_subgroup:
         predictions=reads("predictions"),
         outcomes=reads("outcomes"),
         folds=reads("folds"),
+        trained=reads("trained"),
     output:
         tables=cached("by_subgroup/{key}/tables.npz"),
     log:

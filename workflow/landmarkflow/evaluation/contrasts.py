@@ -8,6 +8,7 @@ import pandas as pd
 
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.covariates import Column, People
+from landmarkflow.evaluation.inference import informative
 from landmarkflow.evaluation.outcomes import FollowUp
 from landmarkflow.evaluation.profiles import read_values
 from landmarkflow.evaluation.scores import ALL
@@ -56,7 +57,9 @@ def _gap(
     process: Process,
     horizons: Horizons,
     cluster: np.ndarray | None,
+    having: Sequence[int],
 ) -> _Gap:
+    """`having` counts those who really have each side's values."""
     size = len(sides[0])
     many, few = (
         np.linspace(0, size - 1, min(size, most)).astype(int) for most in (_PEOPLE_TO_AVERAGE, _PEOPLE_PER_REPLICATE)
@@ -69,7 +72,19 @@ def _gap(
     if replicates:
         first, second = (draw(replicates[1:], side.take(few), process, horizons).mean(-1) for side in sides)
         drawn = second - first
-    return _Gap(risks.mean(-1), drawn, noise, size, fit.basis.widening)
+    means = risks.mean(-1)
+    return _Gap(means, drawn, np.hypot(noise, _hidden_error(means, having)), size, fit.basis.widening)
+
+
+def _hidden_error(risks: np.ndarray, having: Sequence[int]) -> np.ndarray:
+    """Where all or none of those with a value had an outcome, replicates agree. See Agresti and Caffo (2000)."""
+    variance = np.zeros(risks.shape[1:])
+    for risk, people in zip(risks, having, strict=True):
+        nudged = (risk * people + 1) / (people + 2)
+        possible = (np.minimum(risks, 1 - risks) > 1e-12).any(0)
+        extreme = possible & (np.minimum(risk, 1 - risk) * people < 1) & (people >= SMALLEST_GROUP)
+        variance += extreme * nudged * (1 - nudged) / (people + 2)
+    return np.sqrt(variance)
 
 
 def _combined(gaps: Mapping[str, _Gap], shares: Mapping[str, float], subjects: int) -> _Gap:
@@ -86,11 +101,16 @@ def _rows(gap: _Gap, horizons: Horizons, outcomes: Mapping[int, str]) -> Iterato
             (first, second), drawn = gap.risks[:, at, outcome], gap.replicates[:, at, outcome]
             usable = drawn[~np.isnan(drawn)]
             spread = usable.std(ddof=3) if len(usable) > max(3, len(drawn) / 2) else np.nan  # ddof as in `Spread`
-            reach = Z95 * np.hypot(gap.widening * spread, gap.noise[at, outcome]) or np.nan
-            if not np.isnan(difference := second - first):
+            reach = Z95 * informative(np.hypot(gap.widening * spread, gap.noise[at, outcome]))
+            if not np.isnan(difference := np.round(second - first, 13) + 0.0):
                 lower, upper = np.clip([difference - reach, difference + reach], -1, 1)
                 row = {"horizon": horizon, "outcome": name, "difference": difference, "lower": lower, "upper": upper}
                 yield row | {"first": first, "second": second, "subjects": gap.subjects}
+
+
+def _unchanged(people: People, side: People) -> np.ndarray:
+    changed = (name for name, column in side.columns.items() if column is not people.columns[name])
+    return np.all([side[name].values == people[name].values for name in changed], axis=0)
 
 
 def _by_origin(
@@ -107,7 +127,8 @@ def _by_origin(
         process, rows = derive(cohort.graph, target, origin), members.start + np.flatnonzero(able[members])
         if len(rows) >= SMALLEST_GROUP:
             cluster = None if cohort.cluster is None else cohort.cluster[rows]
-            gap = _gap(fit, replicates, [side.take(rows) for side in sides], process, horizons, cluster)
+            having = [int(_unchanged(cohort.people, side)[rows].sum()) for side in sides]
+            gap = _gap(fit, replicates, [side.take(rows) for side in sides], process, horizons, cluster, having)
             blocked = [bool(fit.support(process, horizon).obstacles) for horizon in horizons]
             gap.risks[:, ~follow_up.covers(origin, horizons) | blocked] = np.nan
             gaps[cohort.graph.states[origin]] = gap

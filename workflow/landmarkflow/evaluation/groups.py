@@ -8,7 +8,8 @@ from landmarkflow.data.covariates import Column, People, recode
 from landmarkflow.study.limits import SMALLEST_GROUP
 
 
-def group(column: Column, most_values: int = 4) -> tuple[np.ndarray, list[str]]:
+def group(column: Column, most_values: int = 4, like: Column | None = None) -> tuple[np.ndarray, list[str]]:
+    """Each person's code, and the labels. Quarters are those of the column that it is `like`, if any."""
     known = column.values[~np.isnan(column.values)]
     if column.levels is not None:
         codes, labels = recode(column, range(len(column.levels))), list(column.levels)
@@ -17,7 +18,8 @@ def group(column: Column, most_values: int = 4) -> tuple[np.ndarray, list[str]]:
         if len(few) <= most_values and np.isin(known, few).all():
             codes, labels = np.searchsorted(few, column.values), [f"{value:.10g}" for value in few]
         else:
-            cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75]))
+            given = like.values[~np.isnan(like.values)] if like else known
+            cuts = np.unique(np.quantile(given if len(given) else known, [0.25, 0.5, 0.75]))
             codes = np.searchsorted(cuts, column.values)
             labels = [
                 *(f"up to {cuts[i]:.4g}" if not i else f"{cuts[i - 1]:.4g} to {cuts[i]:.4g}" for i in range(len(cuts))),

@@ -53,4 +53,4 @@ def _row(size: Size) -> Row:
 
 
 def sample_sizes(fit: Fit) -> pd.DataFrame:
-    return pd.DataFrame(map(_row, fit.sizes()), columns=COLUMNS)
+    return pd.DataFrame(map(_row, fit.sizes() if fit.basis.origins else ()), columns=COLUMNS)

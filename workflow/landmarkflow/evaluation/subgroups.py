@@ -1,12 +1,13 @@
 """Scores and calibration within subgroups, and their spread between the sites or periods that were held out."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from landmarkflow.data.cohort import Cohort
+from landmarkflow.data.covariates import Column
 from landmarkflow.evaluation import calibration
 from landmarkflow.evaluation.appraisal import appraise
 from landmarkflow.evaluation.cells import KEYS
@@ -30,9 +31,15 @@ _MOST_NUMBERED_LEVELS = 12  # a number with more values is cut into quarters
 _FEWEST_SITES = 3
 
 
-def _levels(cohort: Cohort, variables: Sequence[str], folds: Folds | None) -> Iterator[tuple[str, str, np.ndarray]]:
+def _levels(
+    cohort: Cohort, variables: Mapping[str, Column], folds: Folds | None
+) -> Iterator[tuple[str, str, np.ndarray]]:
     by = folds.by if folds else ""
-    coded = {name: group(cohort.people[name], _MOST_NUMBERED_LEVELS) for name in variables if fold(name) != fold(by)}
+    coded = {
+        name: group(cohort.people[name], _MOST_NUMBERED_LEVELS, like)
+        for name, like in variables.items()
+        if fold(name) != fold(by)
+    }
     if folds and by:
         coded[by] = folds.fold[0], list(folds.labels)
     for name, (codes, labels) in coded.items():
@@ -52,9 +59,9 @@ def subgroup_tables(
     predictions: Mapping[str, Predictions],
     outcomes: Outcomes,
     folds: Folds | None,
-    variables: Sequence[str],
+    variables: Mapping[str, Column],
 ) -> dict[str, pd.DataFrame]:
-    """With the whole cohort's censoring weights. `folds` are by member."""
+    """With the whole cohort's censoring weights. `folds` are by member, and `variables` the study's own columns."""
     parts: dict[str, list[pd.DataFrame]] = {"subgroup_scores": [], "subgroup_calibration": []}
     for variable, level, chosen in _levels(cohort, variables, folds):
         within, keys = _within(outcomes, cohort, chosen), {"variable": variable, "level": level}

@@ -63,17 +63,26 @@ class Fit:
         predicted = self._predict_groups(able, horizons)
         for process, probability in predicted.items():
             check_predictions(probability, process, self.one_curve)
-        return {p: predicted[p] if p in predicted else blank(people, p, horizons) for p, people in groups.items()}
+        return {p: predicted[p] if p in predicted else self._blank(people, p, horizons) for p, people in groups.items()}
+
+    def _blank(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        return np.full((len(horizons), len(process.outcomes), self.replicates * len(people)), np.nan)
+
+    def _by_replicate(self, values: np.ndarray) -> np.ndarray:
+        """A fit that stands for many replicates gives each one's people in turn."""
+        return np.moveaxis(
+            values.reshape(*values.shape[:-1], self.replicates, values.shape[-1] // self.replicates), -2, 0
+        )
 
     def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         """Predictions at `curve_horizons`, stacked on the expected time spent in each outcome up to each."""
-        return {p: self._with_time(curves, horizons) for p, curves in self.predict_groups(groups, horizons).items()}
+        return {p: self.with_time(curves, horizons) for p, curves in self.predict_groups(groups, horizons).items()}
 
     def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         """`trace` for each replicate that this stands for, along a new first axis."""
-        return {process: curves[None] for process, curves in self.trace(groups, horizons).items()}
+        return {process: self._by_replicate(curves) for process, curves in self.trace(groups, horizons).items()}
 
-    def _with_time(self, probability: np.ndarray, horizons: Horizons) -> np.ndarray:
+    def with_time(self, probability: np.ndarray, horizons: Horizons) -> np.ndarray:
         areas = ((probability[1:] + probability[:-1]).T / 2 * np.diff(horizons)).T
         time = np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
         return np.array([probability, time if self.one_curve else time * np.nan])
@@ -132,13 +141,13 @@ class Fit:
         """One fit from those of several imputations, of which this is the first."""
         raise UserError(f"`missing: {{multiple: ...}}` cannot pool a {type(self).__name__}. Use `missing: impute`.")
 
-    def compact(self, horizons: Horizons) -> Self:
+    def compact(self, horizons: Horizons) -> "Fit":
         """As a saved replicate: small, and quick at these horizons, at the price of a little accuracy."""
         return self.shareable()
 
     def draws(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         """`predict` for each replicate that this stands for, along a new first axis."""
-        return self.predict(people, process, horizons)[None]
+        return self._by_replicate(self.predict(people, process, horizons))
 
     def _edge_size(self, edge: int, design: Design, moves: float) -> Iterator[Size]:
         source = self.basis.graph.edges[edge][0]
@@ -202,21 +211,9 @@ class DrawnFit(Fit):
     def informants(self, origin: int) -> int:
         return self.basis.visitors.get(origin, 0)
 
-    def draws(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
-        curves = np.full((len(horizons), len(process.outcomes), self.replicates * len(people)), np.nan)
-        if process.origin in self.basis.origins:
-            curves = self._outcomes(people, process, horizons)
-        check_predictions(curves, process, one_curve=True)
-        return np.moveaxis(curves.reshape(*curves.shape[:2], self.replicates, len(people)), 2, 0)
-
-    def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
-        traces = {}
-        for process, people in groups.items():
-            by_replicate = np.moveaxis(self.draws(people, process, horizons), 0, 2)
-            traces[process] = np.moveaxis(self._with_time(by_replicate, horizons), 3, 0)
-        return traces
-
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        if self.replicates > 1:
+            return self._outcomes(people, process, horizons)
         passes = (people.take(slice(low, low + _PEOPLE_PER_PASS)) for low in range(0, len(people), _PEOPLE_PER_PASS))
         return np.concatenate([self._outcomes(part, process, horizons) for part in passes], axis=-1)
 
@@ -282,7 +279,3 @@ def penalty_words(method: FittedMethod, penalty: float | str) -> str:
     if penalty == "auto":
         return "with a ridge penalty chosen by marginal likelihood"
     return f"with a ridge penalty of strength {penalty:g}"
-
-
-def blank(people: People, process: Process, horizons: Horizons) -> np.ndarray:
-    return np.full((len(horizons), len(process.outcomes), len(people)), np.nan)

@@ -13,9 +13,11 @@ from landmarkflow.models.pooling import pool
 from landmarkflow.models.ridge import Penalty, Regression, estimate, unpenalised
 from landmarkflow.models.scaling import Scaling, public_centre, standardise
 from landmarkflow.models.support import Support, never_seen
+from landmarkflow.models.together import maximise_together
 from landmarkflow.storable import storable
 from landmarkflow.study.limits import SMALLEST_GROUP
 
+_NEVER = -1e4  # the log odds of a category that a replicate lacks
 NO_FIT = "the unpenalised fit does not exist (the predictors separate the outcomes); use `penalty: auto`"
 NO_OUTCOME = "no outcome is known among those with an adequate chance of being followed"
 
@@ -30,13 +32,13 @@ class Categorical:
     def seen(self) -> np.ndarray:
         return np.flatnonzero(self.counts)
 
-    def probabilities(self, x: np.ndarray) -> np.ndarray:
-        """Shaped (category, person). A category never seen gets 0."""
+    def probabilities(self, x: np.ndarray, replicates: int = 1) -> np.ndarray:
+        """Shaped (category, replicate and person). A category never seen gets 0."""
         if self.regression is None:
-            return np.full((len(self.counts), x.shape[1]), np.nan)
-        linear = self.regression.linear(x)
+            return np.full((len(self.counts), replicates * x.shape[1]), np.nan)
+        linear = self.regression.linear(x).reshape(len(self.seen), -1)
         odds = np.exp(linear - linear.max(0))
-        probability = np.zeros((len(self.counts), x.shape[1]))
+        probability = np.zeros((len(self.counts), linear.shape[1]))
         probability[self.seen] = odds / odds.sum(0)
         return probability
 
@@ -65,7 +67,8 @@ CATEGORICAL = record(Categorical, {"counts": PLAIN, "regression": REGRESSION})
 
 def effective_weights(copies: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Scaled to sum to Kish's effective sample size, so that a penalty meets the information held."""
-    return copies * weights * ((copies @ weights) / (copies @ np.square(weights)))
+    mass = copies * weights
+    return mass * (mass.sum(0) / ((mass * weights).sum(0) + 1e-300))
 
 
 def _standardise(
@@ -141,6 +144,44 @@ def fit_categorical(
         of_slopes = np.pad(scaling.rotation @ by_equation @ scaling.rotation.T, [(1, 0), (0, 0), (0, 0)])
         regression = replace(regression, covariance=of_slopes, reduced=optimum.reduced, aliased=scaling.aliased)
     return Categorical(counts, regression)
+
+
+def refit_categorical(
+    whole: Categorical,
+    x: np.ndarray,
+    blocks: Sequence[Block],
+    labels: np.ndarray,
+    frequency: np.ndarray,
+    censoring_weights: np.ndarray,
+    counts: np.ndarray,
+    followed: np.ndarray,
+) -> Categorical:
+    """A penalised fit again for many replicates, with an equation for each category and replicate.
+
+    `counts` and the chances of being `followed` are (row, replicate); the others are as the whole sample was fitted.
+    """
+    from landmarkflow.models.mnlogit import WeightedMNLogit  # statsmodels takes a second to import
+
+    if (fit := whole.regression) is None:
+        return whole
+    rows = np.flatnonzero(frequency * censoring_weights)
+    scaling, standard = _standardise(x, frequency, rows, blocks, fit.strength)
+    dummies = (labels[rows] == whole.seen[:, None]) * 1.0
+    weights = effective_weights(counts[rows], 1 / np.maximum(followed[rows], 1e-100))
+    totals = dummies @ weights  # (category, replicate)
+    params = np.zeros((len(dummies), len(standard), counts.shape[1]))
+    if len(dummies) > 1 and len(scaling.kept):
+        own = effective_weights(frequency[rows], censoring_weights[rows])
+        model = WeightedMNLogit(dummies.T, standard.T, own, labelled=False, check_rank=False, hasconst=False)
+        start = np.column_stack([fit.linear(scaling.centre[:, None]), scaling.to_standard(fit.slopes).T])[1:].ravel()
+        scores, information = model.replicate_scores(weights, totals > 0), model.derivatives(start)[2]
+        found = maximise_together(scores, start, information, fit.strength * model.ridge, counts.shape[1])
+        params[1:] = found.reshape(params[1:].shape)
+    else:
+        params[:, 0] = np.log(totals + 1e-300)
+    params[:, 0] = np.where(totals > 0, params[:, 0], np.where(totals.any(0), _NEVER, np.nan))
+    by_equation = params.transpose(0, 2, 1).reshape(-1, len(standard))
+    return Categorical(whole.counts, _regression(by_equation, scaling, fit.centre, fit.strength))
 
 
 def fit_probabilities(x: np.ndarray, labels: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:

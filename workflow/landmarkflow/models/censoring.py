@@ -14,6 +14,8 @@ from landmarkflow.data.sample import AtLandmark
 from landmarkflow.models.attendance import attendance
 from landmarkflow.models.clusters import INDEPENDENT, clustering, totals
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, baseline_given, relative_risk
+from landmarkflow.models.cox_replicates import refit_cox
+from landmarkflow.models.partial_likelihood import LARGEST_LOG_RISK
 from landmarkflow.models.ridge import Regression
 from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.models.running_sums import RunningSums
@@ -103,7 +105,7 @@ def _gathered(
     stop = np.where(run_ends(paths.subject) & (paths.destination == CENSORED), len(cohort.clock), paths.stop)
     passed = _counter(steps.keys, len(stratum))
     entered, left = (passed(_keys(cohort, stratum, tick)) for tick in (paths.start, stop))
-    gathered = np.empty((len(until), len(paths.firsts)))
+    gathered = np.empty((len(until), len(paths.firsts), *risk.shape[1:]))
     for row, ticks in zip(gathered, until, strict=True):
         if len(ticks) == 1:
             reached = passed(_keys(cohort, np.arange(stratum.max() + 1), ticks))[stratum]
@@ -139,6 +141,20 @@ class CensoringModel:
         ends = np.full(len(cohort), len(cohort.clock))
         ends[paths.subject[absorbed]] = paths.stop[absorbed]
         return np.exp(-self.cumulative(cohort, np.minimum(ticks, ends))[:, cohort.members[process.origin]])
+
+    def replicated(self, sample: AtLandmark) -> Callable[[np.ndarray], "CensoringModel"]:
+        """Gives refits to counts (member, replicate), as one model whose `survival` has that last axis too."""
+        cohort, (design, x) = sample.cohort, sample.design(self.design.formula)
+        stays, keys = _stay_spells(cohort, self.leaf)
+        problem = CoxProblem(RiskSets(stays, sample.weights, grouped=True), x, design.blocks, self.regression.strength)
+        problem.solve(self.regression)
+
+        def refit(counts: np.ndarray) -> CensoringModel:
+            refits = refit_cox(problem, self.regression, counts)
+            log_risk = np.nan_to_num(refits.regression.linear(x).T).clip(-LARGEST_LOG_RISK, LARGEST_LOG_RISK)
+            return replace(self, risk=np.exp(log_risk), by_state=Steps(keys[refits.ticks - 1], refits.scaled))
+
+        return refit
 
     def cumulative(self, cohort: Cohort, until: np.ndarray) -> np.ndarray:
         """The hazard along each member's path, up to ticks shaped (time, member or 1)."""
@@ -194,6 +210,10 @@ def _spells(cohort: Cohort, paths: Paths, stratum: np.ndarray) -> tuple[Spells, 
     return Spells(paths.subject[order], start, stop, lost[order]), keys
 
 
+def _stay_spells(cohort: Cohort, leaf: np.ndarray) -> tuple[Spells, np.ndarray]:
+    return _spells(cohort, cohort.paths, _strata(cohort, leaf[cohort.paths.subject], cohort.paths.source))
+
+
 def _steps(fitted: CoxEstimate, keys: np.ndarray) -> Steps:
     return Steps(keys[fitted.ticks - 1], fitted.scaled)
 
@@ -210,10 +230,7 @@ def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None 
         paths = cohort.paths
         last = paths.take(run_ends(paths.subject))
         whole = Paths(last.subject, 0 * last.start, last.stop, last.source, last.destination)
-        return [
-            _spells(cohort, paths, _strata(cohort, leaf[paths.subject], paths.source)),
-            _spells(cohort, whole, leaf),
-        ]
+        return [_stay_spells(cohort, leaf), _spells(cohort, whole, leaf)]
 
     shared = like or not tree  # a fold's own tree is not worth the memory
     (stays, stay_keys), (people, person_keys) = (

@@ -1,20 +1,23 @@
 """The transition route: a Cox model for each edge, reused for every target."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from landmarkflow.models.base import penalty_words
+from landmarkflow.models.base import Fit, faint, penalty_words
 from landmarkflow.models.by_edge import ByEdge
 from landmarkflow.models.clusters import clustering
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, solve_competing
-from landmarkflow.models.dropout import reweighted
+from landmarkflow.models.cox_replicates import refit_cox
+from landmarkflow.models.dropout import follows_later_values, reweighted
 from landmarkflow.models.edge_fits import EdgeFit, MarkovFit, SemiMarkovFit
 from landmarkflow.models.hazards import Hazard, forward_timeline, reset_timeline
 from landmarkflow.models.merging import EXACT_UP_TO
 from landmarkflow.models.renewal import entry_grid
 from landmarkflow.models.risk_sets import RiskSets
+from landmarkflow.models.together import batches
 from landmarkflow.models.training import Training
 from landmarkflow.study.fields import mistake
 
@@ -52,10 +55,24 @@ class Cox(ByEdge):
         )
 
     def fit(self, training: Training, like: EdgeFit | None) -> EdgeFit:
-        return _fit_edges(self, training, like)
+        return _fit_edges(self, training, like)[0]
+
+    def replicates(self, training: Training, seed: int, numbers: Sequence[int]) -> tuple[Fit, list[Fit]] | None:
+        if self.penalty == "none" or self.clock == "reset" or follows_later_values(training.view):
+            return None
+        whole, problems = _fit_edges(self.model_copy(update={"penalty": faint(self.penalty)}), training, None)
+        regressions, drawn = [hazard.regression for hazard in whole.hazards if hazard.regression], list[Fit]()
+        if not isinstance(whole, MarkovFit) or len(regressions) < len(problems):
+            return None
+        for counts in batches(training.sample, training.view, seed, numbers):
+            refits = [refit_cox(problem, fit, counts) for problem, fit in zip(problems, regressions, strict=True)]
+            sizes = [refit.scaled if self.grouped else refit.jumps for refit in refits]
+            drawn.append(whole.stepped([refit.regression for refit in refits], sizes, training.horizons))
+        return whole, drawn
 
 
-def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit:
+def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> tuple[EdgeFit, list[CoxProblem]]:
+    """Also gives each edge's problem, solved."""
     cohort, reset = reweighted(training.view, method.predictors or ""), method.clock == "reset"
     graph, weights = cohort.graph, training.weights
     formulas = method.formulas_in(graph)
@@ -63,7 +80,8 @@ def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit
     for formula in dict.fromkeys(formulas):
         designs[formula], x[formula] = training.view.design(formula)
     line = reset_timeline(cohort) if reset else forward_timeline(cohort)
-    fitted: dict[int, CoxEstimate] = {}
+    fitted: list[CoxEstimate] = []
+    solved: list[CoxProblem] = []
     for state in graph.transient:
         edges, problems = graph.edges_from(state), []
         for edge in edges:
@@ -72,8 +90,9 @@ def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit
                 CoxProblem(sets, x[formulas[edge]], designs[formulas[edge]].blocks, method.penalty, clusters)
             )
         likes = [like.hazards[edge].regression if like else None for edge in edges]
-        fitted |= dict(zip(edges, solve_competing(problems, likes), strict=True))
-    hazards = tuple(Hazard.of(fitted[edge], line.clock) for edge in range(len(graph.edges)))
+        fitted += solve_competing(problems, likes)  # edges are in order of their source
+        solved += problems
+    hazards = tuple(Hazard.of(estimate, line.clock) for estimate in fitted)
     variables = [name for design in designs.values() for name in design.variables]
     if reset:
         variables.append("sojourn")
@@ -84,6 +103,6 @@ def _fit_edges(method: Cox, training: Training, like: EdgeFit | None) -> EdgeFit
             hazard.steadied(spells, weights, x[formula], line.clock)
             for hazard, spells, formula in zip(hazards, line.spells, formulas, strict=True)
         )
-        return SemiMarkovFit(basis, designs, formulas, hazards, grid)
+        return SemiMarkovFit(basis, designs, formulas, hazards, grid), solved
     merge = len(cohort) > EXACT_UP_TO and bool(variables)
-    return MarkovFit(basis, designs, formulas, hazards, method.propagation == "product_limit", merge)
+    return MarkovFit(basis, designs, formulas, hazards, method.propagation == "product_limit", merge), solved

@@ -48,11 +48,14 @@ class CoxProblem:
                 self.likelihood = PartialLikelihood(sets, standard)
                 self.centre = public_centre(self.scaling.centre, x, present)
 
+    @property
+    def flat(self) -> Regression:
+        return Regression(np.zeros(len(self.x)), np.zeros(1), np.zeros((len(self.x), 1)), np.empty(0, int), 0.0)
+
     def solve(self, like: Regression | None = None) -> CoxEstimate:
         sets, likelihood = self.sets, self.likelihood
         if likelihood is None:
-            flat = Regression(np.zeros(len(self.x)), np.zeros(1), np.zeros((len(self.x), 1)), np.empty(0, int), 0.0)
-            return _with_jumps(flat, sets, sets.events / sets.at_risk, grouped=False)
+            return _with_jumps(self.flat, sets, sets.events / sets.at_risk, grouped=False)
         scaling = self.scaling
         if self.params is None:
             self.params = scaling.to_standard(like.slopes[:, 0]) if like else np.zeros(len(scaling.kept))

@@ -10,14 +10,21 @@ import pandas as pd
 from landmarkflow.data.cohort import labels_at
 from landmarkflow.data.covariates import People
 from landmarkflow.errors import UserError
-from landmarkflow.models.base import Horizons, Row, TargetFit, penalty_words, saved_as
-from landmarkflow.models.categorical import CATEGORICAL, Categorical, effective_weights, fit_categorical
+from landmarkflow.models.base import Horizons, Row, TargetFit, faint, penalty_words, saved_as
+from landmarkflow.models.categorical import (
+    CATEGORICAL,
+    Categorical,
+    effective_weights,
+    fit_categorical,
+    refit_categorical,
+)
 from landmarkflow.models.clusters import clustering
 from landmarkflow.models.equations import Equation, Size
 from landmarkflow.models.forms import PLAIN, TARGET, pairs
 from landmarkflow.models.imputation import count_imputations
 from landmarkflow.models.ridge import UNSHRUNK
 from landmarkflow.models.support import Support
+from landmarkflow.models.together import batches
 from landmarkflow.models.training import Training
 from landmarkflow.study.fields import Penalty
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -25,17 +32,22 @@ from landmarkflow.study.methods import DIRECT, FittedMethod
 from landmarkflow.study.targets import Process, derive
 
 
-@saved_as("direct", {"target": TARGET, "horizons": PLAIN, "cells": pairs(CATEGORICAL)})
+@saved_as("direct", {"target": TARGET, "horizons": PLAIN, "cells": pairs(CATEGORICAL), "count": PLAIN})
 @dataclass(frozen=True)
 class DirectFit(TargetFit):
     one_curve: ClassVar[bool] = False
 
     horizons: tuple[float, ...]
     cells: dict[tuple[int, float], Categorical]  # by origin and horizon
+    count: int = 1  # of replicates
+
+    @property
+    def replicates(self) -> int:
+        return self.count
 
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         x = self.design.matrix(people)
-        return np.array([self.cells[process.origin, horizon].probabilities(x) for horizon in horizons])
+        return np.array([self.cells[process.origin, horizon].probabilities(x, self.count) for horizon in horizons])
 
     def _support(self, process: Process, horizon: float) -> Support:
         return self.cells[process.origin, horizon].support(process.outcomes, process.possible_outcomes)
@@ -80,6 +92,14 @@ class Multinomial(FittedMethod):
         return fit_cells(
             training, " + ".join(filter(None, [self.predictors, *training.cohort.stale])), self.penalty, like
         )
+
+    def replicates(
+        self, training: Training, seed: int, numbers: Sequence[int]
+    ) -> tuple[DirectFit, list[DirectFit]] | None:
+        if self.penalty == "none" or training.cohort.visits or training.censoring.along:
+            return None
+        whole = self.model_copy(update={"penalty": faint(self.penalty)}).fit(training, None)
+        return whole, list(_refit_cells(whole, training, seed, numbers))
 
     def statsmodels_results(self, training: Training, origin: int) -> Any:
         """The unshrunk fit at the training's one horizon, in the predictors' own units, with sandwich errors."""
@@ -133,3 +153,19 @@ def fit_cells(training: Training, formula: str, penalty: float | str, like: Dire
             )
     basis = replace(training.basis(design.variables, training.censoring.design.variables), unseen=unseen)
     return DirectFit(basis, {design.formula: design}, training.target, training.horizons, cells)
+
+
+def _refit_cells(whole: DirectFit, training: Training, seed: int, numbers: Sequence[int]) -> Iterator[DirectFit]:
+    cohort, horizons, (design, x) = training.cohort, training.horizons, training.view.design(whole.design.formula)
+    refit_censoring = training.censoring.replicated(training.sample.at(cohort.landmark))
+    processes = [derive(cohort.graph, training.target, origin) for origin in training.origins]
+    known = {process: training.censoring.weights(cohort, process, horizons) for process in processes}
+    for counts in batches(training.sample, training.view, seed, numbers):
+        censoring, cells = refit_censoring(counts), {}
+        for process in processes:
+            rows, followed = cohort.members[process.origin], censoring.survival(cohort, process, horizons)
+            for at, (horizon, labels) in enumerate(zip(horizons, labels_at(cohort, process, horizons), strict=True)):
+                as_fitted = x[:, rows], design.blocks, labels, training.weights[rows], known[process][at]
+                cell = process.origin, horizon
+                cells[cell] = refit_categorical(whole.cells[cell], *as_fitted, counts[rows], followed[at])
+        yield replace(whole, cells=cells, count=counts.shape[1])

@@ -11,6 +11,10 @@ from landmarkflow.models.censoring import fit_censoring
 _SLICES = 20  # of the window, within each of which a person's weight is constant
 
 
+def follows_later_values(sample: AtLandmark) -> bool:
+    return bool(sample.cohort.updates and fit_censoring(sample, sample.cohort.censoring_formula).along)
+
+
 def stabilised_weights(sample: AtLandmark, formula: str, times: np.ndarray) -> np.ndarray | None:
     """(time since the landmark, member), or None if drop-out does not follow later values.
 

@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 
 from landmarkflow.data.covariates import People
-from landmarkflow.data.times import window_tolerance
-from landmarkflow.models.base import Fit, Groups, Horizons, MatrixRow, blank, curve_grid, saved_as
+from landmarkflow.models.base import Fit, Groups, Horizons, MatrixRow, curve_grid, saved_as
 from landmarkflow.models.cox_regression import relative_risk
+from landmarkflow.models.cox_replicates import ALL_BUT_CERTAIN
 from landmarkflow.models.equations import Equation, Size
 from landmarkflow.models.forms import PLAIN, REGRESSION, each, plain, record
 from landmarkflow.models.hazards import Hazard
 from landmarkflow.models.merging import Merger, risk_tiers
 from landmarkflow.models.propagation import Schedule, propagate
 from landmarkflow.models.renewal import EntryGrid, propagate_renewal
+from landmarkflow.models.ridge import Regression
 from landmarkflow.models.running_sums import RunningSums
+from landmarkflow.models.stepped import SAVED_STEPS, Gathered, SteppedFit
 from landmarkflow.models.support import Support
 from landmarkflow.models.thin_hazards import Rates
-from landmarkflow.models.training import Basis
 from landmarkflow.study.conservation import check_predictions
 from landmarkflow.study.targets import Process
 
@@ -31,7 +32,6 @@ _HAZARD = record(
     plain("events", "ticks", "times", "jumps", "scaled")
     | {"regression": REGRESSION, "thin": record(Rates, plain("starts", "rates"))},
 )
-_COMPACT_STEPS = 16
 _EDGES = {"formulas": PLAIN, "hazards": each(_HAZARD)}
 
 
@@ -102,14 +102,19 @@ class MarkovFit(EdgeFit):
     move_once: bool
     merge: bool
 
-    def compact(self, horizons: Horizons) -> Self:
-        """Many jumps become a few steps, within each of which the rates are constant."""
-        fit, reach = self.shareable(), inclusive(self.basis, horizons)
-        if len(np.unique(np.concatenate([hazard.ticks for hazard in fit.hazards]))) <= 2 * _COMPACT_STEPS:
-            return replace(fit, merge=False)
-        ends = np.union1d(np.linspace(0, max(horizons), _COMPACT_STEPS + 1)[1:-1], reach)
-        hazards = tuple(hazard.gathered(ends, self.move_once) for hazard in fit.hazards)
-        return replace(fit, hazards=hazards, move_once=False, merge=False)
+    def compact(self, horizons: Horizons) -> Fit:
+        sizes = [(h.scaled if self.move_once else h.jumps).clip(max=ALL_BUT_CERTAIN)[:, None] for h in self.hazards]
+        return self.stepped([hazard.regression for hazard in self.hazards], sizes, horizons).compact(horizons)
+
+    def stepped(
+        self, regressions: Sequence[Regression | None], sizes: Sequence[np.ndarray], horizons: Horizons
+    ) -> SteppedFit:
+        """With other slopes and jumps (time, replicate) on each edge."""
+        ends = self.basis.inclusive(self.curve_horizons(horizons)[1:])
+        steps = Gathered.of(
+            [h.ticks for h in self.hazards], [h.times for h in self.hazards], sizes, self.move_once, ends
+        )
+        return SteppedFit(self.basis, self.designs, self.formulas, tuple(regressions), steps)
 
     def _predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         return {process: stacked[0] for process, stacked in self._in_batches(groups, horizons, integrate=False)}
@@ -125,7 +130,7 @@ class MarkovFit(EdgeFit):
         """From each horizon to the next, using every event time."""
         if (risk := self.risks(people, process)) is None:
             return
-        states, reach = process.graph.states, inclusive(self.basis, [0, *horizons])
+        states, reach = process.graph.states, self.basis.inclusive([0, *horizons])
         by_state = replace(process, outcomes=states, outcome_of=tuple(range(len(states))))
         sources = [state for state in process.reachable if state in process.graph.transient]
         whole = schedule_of([self.hazards[edge] for edge in self.live(process)], self.move_once)
@@ -153,11 +158,11 @@ class MarkovFit(EdgeFit):
         distinct, copies = distinct_columns(np.vstack([np.hstack(risks), origin]))
         risk, origin = distinct[:-1], distinct[-1].astype(int)
         schedule = schedule_of([self.hazards[edge] for edge in self.live(process)], self.move_once)
-        reach = inclusive(self.basis, horizons)
+        reach = self.basis.inclusive(horizons)
         if not self.merge:
             return propagate(schedule, process, risk, reach, origin, integrate)[..., copies]
         # Always cutting at the curve's grid gives one answer whether or not the whole curve is asked for.
-        cuts = inclusive(self.basis, curve_grid(self.basis.window, horizons))
+        cuts = self.basis.inclusive(curve_grid(self.basis.window, horizons))
         merger = Merger(schedule, [process.graph.edges[edge] for edge in process.live_edges], cuts)
         tiers, result = risk_tiers(risk), np.empty((*shape, len(origin)))
         for tier in np.unique(tiers):
@@ -175,12 +180,12 @@ class SemiMarkovFit(EdgeFit):
 
     def compact(self, horizons: Horizons) -> Self:
         fit = self.shareable()
-        return replace(fit, hazards=tuple(hazard.thinned(4 * _COMPACT_STEPS) for hazard in fit.hazards))
+        return replace(fit, hazards=tuple(hazard.thinned(4 * SAVED_STEPS) for hazard in fit.hazards))
 
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         risk = self.risks(people, process)
         if risk is None:
-            return blank(people, process, horizons)
+            return self._blank(people, process, horizons)
         known, copies = distinct_columns(np.vstack([risk, people["sojourn"].values]))
         hazards = [self.hazards[edge] for edge in self.live(process)]
         curves = [partial(self._between, hazard, RunningSums(hazard.scaled)) for hazard in hazards]
@@ -200,11 +205,6 @@ class SemiMarkovFit(EdgeFit):
 def schedule_of(hazards: list[Hazard], move_once: bool = True) -> Schedule:
     sizes = [hazard.scaled if move_once else hazard.jumps for hazard in hazards]
     return Schedule.of([h.ticks for h in hazards], [h.times for h in hazards], sizes, move_once)
-
-
-def inclusive(basis: Basis, horizons: Horizons) -> np.ndarray:
-    """Horizons nudged so that floating-point noise cannot hide an event that falls on one."""
-    return np.array(horizons) + window_tolerance(basis.landmark, basis.window) * (np.array(horizons) > 0)
 
 
 def distinct_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:

@@ -36,7 +36,7 @@ def fit_replicates(method: FittedMethod, training: Training, seed: int, numbers:
         centre, drawn = method.replicates(each, seed, share) or _refitted(method, each, seed, share)
         centres.append(centre)
         fits += drawn if share else []
-    return [_pooled(centres), *fits] if 0 in numbers else fits
+    return [_pooled(centres), *fits] if numbers.start == 0 else fits
 
 
 def _refitted(

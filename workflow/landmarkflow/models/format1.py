@@ -8,7 +8,7 @@ import numpy as np
 
 # By format 1's class: what its record lacks. Without an imputer, a missing value counts as the fit's centre.
 _ADDED: dict[str, dict[str, Any]] = {
-    "DirectFit": {"kind": "direct"},
+    "DirectFit": {"kind": "direct", "count": 1},
     "MarkovFit": {"kind": "markov"},
     "SemiMarkovFit": {"kind": "semi_markov"},
     "IntervalsFit": {"kind": "intervals"},

@@ -9,13 +9,12 @@ from landmarkflow.data.cohort import Cohort, Paths
 from landmarkflow.data.histories import CENSORED, entering_stay, run_starts
 from landmarkflow.data.times import merge_close
 from landmarkflow.models.cox_regression import CoxEstimate, relative_risk
+from landmarkflow.models.cox_replicates import ALL_BUT_CERTAIN
 from landmarkflow.models.pooling import pool
 from landmarkflow.models.risk_sets import Spells
 from landmarkflow.models.thin_hazards import Rates, thin_rates
 from landmarkflow.storable import storable
 from landmarkflow.study.graph import StateGraph
-
-_ALL_BUT_CERTAIN = 1e3
 
 
 @storable
@@ -44,20 +43,13 @@ class Hazard(CoxEstimate):
             thin=first.thin and replace(first.thin, rates=shares @ [h.thin.rates for h in hazards if h.thin]),
         )
 
-    def gathered(self, ends: np.ndarray, scaled: bool) -> "Hazard":
-        """With one jump at each of these times for all since the one before: their `scaled` or plain sizes."""
-        sizes = np.minimum(self.scaled, _ALL_BUT_CERTAIN) if scaled else self.jumps
-        sums = np.bincount(np.searchsorted(ends, self.times), sizes, len(ends) + 1)[:-1]
-        ticks, sums = np.flatnonzero(sums), sums[sums > 0]
-        return replace(self, ticks=ticks, times=ends[ticks], jumps=sums, scaled=sums)
-
     def thinned(self, most: int) -> "Hazard":
         """Each run of jumps becomes one, at its mean time."""
         if len(self.times) <= most:
             return self
         starts, sizes = (
             np.linspace(0, len(self.times), most, endpoint=False).astype(int),
-            self.scaled.clip(max=_ALL_BUT_CERTAIN),
+            self.scaled.clip(max=ALL_BUT_CERTAIN),
         )
         sums = np.add.reduceat(sizes, starts)
         times = np.add.reduceat(sizes * self.times, starts) / sums

@@ -7,6 +7,7 @@ import numpy as np
 from statsmodels.discrete.discrete_model import MNLogit, MultinomialModel
 
 from landmarkflow.models.clusters import totals
+from landmarkflow.models.together import Scores
 
 _CHUNK_VALUES = 100_000  # keeps the Hessian's working arrays in the processor's cache
 
@@ -70,6 +71,24 @@ class WeightedMNLogit(MNLogit):
             scores = totals(((residuals[1:] * self.weights[rows])[:, None] * x).reshape(len(spread), -1), cluster)
             spread += scores @ scores.T
         return spread
+
+    def replicate_scores(self, weights: np.ndarray, present: np.ndarray) -> Scores:
+        """For other `weights` (row, replicate). An outcome that is not `present` (outcome, replicate) has no chance."""
+        x, by_row = self._columns.astype(np.float32), weights.T.astype(np.float32)
+        observed = np.array([(self._columns * seen) @ weights for seen in self.wendog.T[1:]])
+        absent = np.where(present, 0, -1e4).astype(np.float32)[..., None]
+
+        def scores(params: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+            coefficients = params.reshape(self.J - 1, self.K, -1).swapaxes(1, 2).astype(np.float32)
+            linear = np.zeros((self.J, len(chosen), x.shape[1]), np.float32)
+            np.matmul(coefficients, x, out=linear[1:])
+            linear += absent[:, chosen]
+            linear -= linear.max(0)
+            odds = np.exp(linear, out=linear)
+            expected = (odds[1:] * (by_row[chosen] / odds.sum(0))) @ x.T
+            return (observed[..., chosen] - expected.swapaxes(1, 2)).reshape(params.shape)
+
+        return scores
 
     def _chunks(self) -> list[slice]:
         size = max(_CHUNK_VALUES // len(self.ridge), 500)

@@ -52,28 +52,36 @@ class PartialLikelihood:
         jumps = sets.events / sums[:, 0]
         value, slope, bend = 0.0, np.empty(0), np.empty(0)
         if len(sets.leavers):
-            jumps[sets.grouped], value, slope, bend = self._grouped(relative[sets.leavers], sums[sets.grouped, 0])
+            jumps[sets.grouped], value, slope, bend = self.solve_grouped(
+                relative[sets.leavers], sums[sets.grouped, 0], sets.weights[sets.leavers], sets.events[sets.grouped]
+            )
         return Moments(risk, jumps, sums * jumps[:, None], value, slope, bend)
 
-    def _grouped(self, relative: np.ndarray, staying: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-        """Solves expected = observed events for each jump. Newton's steps rise to the root from a start below it."""
-        sets, firsts = self.sets, self._firsts
-        weights, events = sets.weights[sets.leavers], sets.events[sets.grouped]
+    def solve_grouped(
+        self, relative: np.ndarray, staying: np.ndarray, weights: np.ndarray, events: np.ndarray, within: float = 1e-11
+    ) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+        """Solves expected = observed events for each jump. Newton's steps rise to the root from a start below it.
+
+        The arguments are by leaver or by grouped time, and may have a further axis of replicates.
+        """
+        firsts, competing = self._firsts, self.competing.reshape(-1, *[1] * (weights.ndim - 1))
         sizes = np.diff(firsts, append=len(weights))
-        jumps = events / (staying + np.add.reduceat(weights * relative, firsts) / 2)
+        jumps = events / (staying + np.add.reduceat(weights * relative, firsts) / 2 + 1e-300)
         for _ in range(60):
-            rate = np.repeat(jumps, sizes) * relative + 1e-300
-            total = rate + self.competing
+            rate = np.repeat(jumps, sizes, axis=0) * relative + 1e-300
+            total = rate + competing
             share, capped = rate / total, np.minimum(total, 700)
             ratio = capped / np.expm1(capped)  # a leaver's expected time at risk is (1 - ratio) / total
             slope = weights * share * (1 - ratio)
             bend = slope * (1 - share) + weights * share**2 * ratio * (capped + ratio - 1)
             lacking = events - jumps * staying - np.add.reduceat(slope, firsts)
-            unsolved = np.abs(lacking) > 1e-11 * events
+            unsolved = np.abs(lacking) > within * events + 1e-200
             if not unsolved.any():
                 break
-            jumps *= 1 + unsolved * lacking / (jumps * staying + np.add.reduceat(bend, firsts) + 1e-14 * events)
-        return jumps, float(weights @ np.log(-np.expm1(-total) / total)), slope, bend
+            jumps *= 1 + unsolved * lacking / (
+                jumps * staying + np.add.reduceat(bend, firsts) + 1e-14 * events + 1e-200
+            )
+        return jumps, float(np.vdot(weights, np.log(-np.expm1(-total) / total))), slope, bend
 
     def score(self, at: Moments, scale: np.ndarray | None = None) -> np.ndarray:
         """Observed less expected columns, summed over event times, each times its `scale`."""
@@ -121,4 +129,4 @@ class PartialLikelihood:
 def product_limit_scale(share: np.ndarray) -> np.ndarray:
     """The c for which (1 - f)^(a/f) = exp(-c a), where the share f of those at risk leaves."""
     everyone = share > 1 - 1e-12
-    return np.where(everyone, CERTAIN, -np.log1p(-np.where(everyone, 0.5, share)) / share)
+    return np.where(everyone, CERTAIN, -np.log1p(-np.where(everyone, 0.5, share)) / (share + 1e-300))

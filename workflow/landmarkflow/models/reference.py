@@ -1,22 +1,27 @@
 """The yardstick: what became of the subjects of one origin, whatever their predictors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Self
 
 import numpy as np
 
+from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.covariates import People
 from landmarkflow.models.base import Groups, Horizons, TargetFit, curve_grid, saved_as
-from landmarkflow.models.cox_regression import baseline_given
+from landmarkflow.models.cox_regression import CoxProblem
+from landmarkflow.models.cox_replicates import refit_cox
 from landmarkflow.models.direct import DirectFit, fit_cells
-from landmarkflow.models.dropout import reweighted
-from landmarkflow.models.edge_fits import inclusive, schedule_of
+from landmarkflow.models.dropout import follows_later_values, reweighted
+from landmarkflow.models.edge_fits import schedule_of
 from landmarkflow.models.forms import PLAIN, TARGET, pairs
 from landmarkflow.models.hazards import Hazard, timeline
 from landmarkflow.models.propagation import propagate
 from landmarkflow.models.risk_sets import RiskSets
+from landmarkflow.models.stepped import Gathered
 from landmarkflow.models.support import Support, never_seen
+from landmarkflow.models.together import batches
 from landmarkflow.models.training import Training
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.methods import REFERENCE, FittedMethod
@@ -27,11 +32,17 @@ from landmarkflow.study.targets import Process, derive
 @dataclass(frozen=True)
 class ReferenceFit(TargetFit):
     horizons: tuple[float, ...]
-    curves: dict[int, np.ndarray]  # by origin: (probability or expected time, horizon, outcome)
+    curves: dict[
+        int, np.ndarray
+    ]  # by origin: (probability or expected time, horizon, outcome), and for many a replicate
+
+    @property
+    def replicates(self) -> int:
+        return max((curve[0, 0, 0].size for curve in self.curves.values()), default=1)
 
     def _at(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         chosen = self.curves[process.origin][:, [self.horizons.index(horizon) for horizon in horizons]]
-        return np.broadcast_to(chosen[..., None], (*chosen.shape, len(people)))
+        return chosen.reshape(*chosen.shape[:3], -1).repeat(len(people), axis=-1)
 
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         return self._at(people, process, horizons)[0]
@@ -67,6 +78,16 @@ class AalenJohansen(FittedMethod):
     def fit(self, training: Training, like: ReferenceFit | None) -> ReferenceFit:
         return _fit_curves(training)
 
+    def replicates(
+        self, training: Training, seed: int, numbers: Sequence[int]
+    ) -> tuple[ReferenceFit, list[ReferenceFit]] | None:
+        if not training.origins or follows_later_values(training.view):
+            return None
+        whole = _fit_curves(training)
+        return whole, [
+            _refit_curves(whole, training, counts) for counts in batches(training.sample, training.view, seed, numbers)
+        ]
+
 
 class WeightedShares(FittedMethod):
     """For visit data, which lack the times of changes that Aalen-Johansen needs."""
@@ -83,16 +104,37 @@ class WeightedShares(FittedMethod):
         return fit_cells(training, "", "auto", like)
 
 
+def _problems(cohort: Cohort, process: Process, weights: np.ndarray) -> list[CoxProblem]:
+    """For each live edge of the derived graph, without predictors."""
+    build = partial(timeline, process.graph, cohort.follow(process, past_gaps=True), cohort.clock)
+    line = cohort.remember(("timeline", process), build)
+    return [
+        CoxProblem(RiskSets(line.spells[edge], weights), np.empty((0, 0)), (), "none") for edge in process.live_edges
+    ]
+
+
+def _refit_curves(whole: ReferenceFit, training: Training, counts: np.ndarray) -> ReferenceFit:
+    cohort, reach, curves = training.cohort, whole.basis.inclusive(whole.horizons), {}
+    for origin in whole.curves:
+        process, rows = derive(cohort.graph, training.target, origin), cohort.members[origin]
+        problems = _problems(cohort, process, training.weights)
+        refits = [refit_cox(problem, problem.flat, counts) for problem in problems]
+        ticks, jumps = [refit.ticks for refit in refits], [refit.scaled for refit in refits]
+        steps = Gathered.of(ticks, [cohort.clock[own] for own in ticks], jumps, True, reach[1:])
+        present = np.where(training.weights[rows] @ counts[rows] > 0, 1.0, np.nan)
+        risk = np.broadcast_to(present[:, None], (len(refits), len(present), 1))
+        curves[origin] = whole.with_time(steps.outcomes(process, list(range(len(refits))), risk, reach), whole.horizons)
+    return replace(whole, curves=curves)
+
+
 def _fit_curves(training: Training) -> ReferenceFit:
     cohort, basis = reweighted(training.view, ""), training.basis((), ())
     horizons = curve_grid(cohort.window, training.horizons)
     curves = {}
     for origin in basis.origins:
         process = derive(cohort.graph, training.target, origin)
-        build = partial(timeline, process.graph, cohort.follow(process, past_gaps=True), cohort.clock)
-        line = cohort.remember(("timeline", process), build)
-        estimates = (baseline_given(RiskSets(line.spells[edge], training.weights)) for edge in process.live_edges)
-        schedule = schedule_of([Hazard.of(fitted, line.clock) for fitted in estimates])
+        estimates = (problem.solve() for problem in _problems(cohort, process, training.weights))
+        schedule = schedule_of([Hazard.of(fitted, cohort.clock) for fitted in estimates])
         risk = np.ones((len(process.live_edges), 1))
-        curves[origin] = propagate(schedule, process, risk, inclusive(basis, horizons), origin, integrate=True)[..., 0]
+        curves[origin] = propagate(schedule, process, risk, basis.inclusive(horizons), origin, integrate=True)[..., 0]
     return ReferenceFit(basis, {}, training.target, horizons, curves)

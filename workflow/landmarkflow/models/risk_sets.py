@@ -48,6 +48,8 @@ class RiskSets:
         exits = (spells.event if spells.exit is None else spells.exit)[self.rows]
         leavers = np.flatnonzero(exits)
         leavers = leavers[self.ticks[self.final[leavers]] == spells.stop[self.rows[leavers]]]
+        self.exits = np.zeros(len(self.rows), bool)  # at an event time
+        self.exits[leavers] = True
         self.leaving = np.bincount(self.final[leavers], self.weights[leavers], len(self.ticks))  # by any route
         self.grouped = np.zeros(len(self.ticks), bool)
         self.informative = np.ones(len(self.ticks))

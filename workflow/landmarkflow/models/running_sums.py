@@ -13,10 +13,11 @@ class RunningSums:
 
     def __init__(self, values: np.ndarray) -> None:
         parts = [values]
-        if len(values) and values.max() > _BAND * values.min():
-            band = np.log(np.maximum(values, 1e-300)) // np.log(_BAND)
+        least = values.min(initial=np.inf, where=values > 0)
+        if values.max(initial=0) > _BAND * least:
+            band = np.log(np.maximum(values, least)) // np.log(_BAND)
             parts = [values * (band == level) for level in np.unique(band)]
-        self._sums = [np.concatenate([[0.0], np.cumsum(part)]) for part in parts]
+        self._sums = [np.concatenate([np.zeros((1, *part.shape[1:])), np.cumsum(part, axis=0)]) for part in parts]
 
     def between(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         """values[first:last].sum() for each pair."""

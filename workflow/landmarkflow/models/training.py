@@ -8,6 +8,7 @@ import numpy as np
 
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.sample import AtLandmark, Sample
+from landmarkflow.data.times import window_tolerance
 from landmarkflow.models.censoring import CensoringModel
 from landmarkflow.models.clusters import widening
 from landmarkflow.models.forms import GRAPH, pairs, plain, record
@@ -89,6 +90,10 @@ class Basis:
     dated: bool = False  # it took changes to happen at the visits that saw them
     widening: float = 1.0  # of bootstrap intervals, for few clusters
     unseen: dict[tuple[int, float], str] = field(default_factory=dict)  # why visits hide an origin's horizon
+
+    def inclusive(self, horizons: Sequence[float]) -> np.ndarray:
+        """Horizons nudged so that floating-point noise cannot hide an event that falls on one."""
+        return np.array(horizons) + window_tolerance(self.landmark, self.window) * (np.array(horizons) > 0)
 
     def few_in(self, state: int) -> bool:
         return self.visitors.get(state, 0) < SMALLEST_GROUP

@@ -278,14 +278,13 @@ class ModelPlanner:
         )
 
     def replicates(self, model: str, landmark: float, target: Target) -> list[Output]:
+        every = shards(self.study.bootstrap.replicates, _REPLICATES_PER_SHARD)
+        return [self.shard(model, landmark, target, numbers) for numbers in every]
+
+    def shard(self, model: str, landmark: float, target: Target, numbers: range) -> Output:
         key, arguments = self._scope(model, landmark, target)
-        arguments["seed"] = self.study.seed
-        return [
-            self._add(
-                fitting.bootstrap, replace(key, replicates=shard), passes=len(shard), **arguments, replicates=shard
-            )["fits"]
-            for shard in shards(self.study.bootstrap.replicates, _REPLICATES_PER_SHARD)
-        ]
+        arguments |= {"seed": self.study.seed, "horizons": self.horizons, "replicates": numbers}
+        return self._add(fitting.bootstrap, replace(key, replicates=numbers), passes=len(numbers), **arguments)["fits"]
 
     def archive(self, model: str, landmark: float, target: Target) -> Output:
         key, arguments = self._scope(model, landmark, target)

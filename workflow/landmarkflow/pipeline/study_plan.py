@@ -75,6 +75,7 @@ class StudyPlanner(ModelPlanner):
             **self._judged(landmark, target, role),
             folds=self.folds() if role == STUDY else None,
             variables=self.study.validation.subgroups,
+            trained=self.cohort(landmark)["cohort"],
         )
 
     def outcome_rows(self, landmark: float, target: Target) -> None:
@@ -107,7 +108,10 @@ class StudyPlanner(ModelPlanner):
         study = self.study
         scored = [self.evidence(landmark, target, role) for landmark in study.landmarks for role in study.cohorts]
         found = {name: [job[name] for job in scored] for name in ("evidence", "answering")}
-        models = {"routes": study.routes, "candidates": study.predicting_models}
+        models = {
+            "routes": study.routes,
+            "candidates": study.predicting_models if len(study.fitted_models) > 1 else study.model_names,
+        }
         tables = ("verdicts", "recommendations")
         return self._add(evaluating.verdicts, Key(target=target), rows_for=tables, **found, target=target, **models)[
             "tables"
@@ -137,6 +141,14 @@ class StudyPlanner(ModelPlanner):
             models=study.predicting_models,
         )["tables"]
 
+    def _unshrunk(self, model: str, landmark: float, target: Target) -> list[Output] | Output:
+        """A list that starts with it. A method with no penalty to lift has the centre of its replicates."""
+        if hasattr(self.study.fitted_models[model], "penalty"):
+            return [self.inspection(model, landmark, target)["unshrunk"]]
+        return next(iter(self.replicates(model, landmark, target)), None) or self.shard(
+            model, landmark, target, range(0)
+        )
+
     def contrasts(self, landmark: float, target: Target) -> None:
         study, by_model = self.study, self._by_model(landmark, target)
         contrasted = {fold(variable) for contrast in study.contrasts.values() for variable in contrast}
@@ -149,7 +161,7 @@ class StudyPlanner(ModelPlanner):
             passes=1 + study.bootstrap.replicates,
             **self._about(landmark, target),
             contrasts=study.contrasts,
-            fits={name: self.inspection(name, landmark, target)["unshrunk"] for name in models},
+            fits={name: self._unshrunk(name, landmark, target) for name in models},
             archives={name: self.archive(name, landmark, target) for name in drawn},
             follow_ups=by_model["follow_ups"],
             blends=by_model["blends"],

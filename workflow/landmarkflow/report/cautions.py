@@ -47,7 +47,17 @@ def _places(rows: pd.DataFrame) -> str:
 
 
 def cautions(results: Results) -> list[Caution]:
-    checks = (_on_harm, _on_alignment, _on_cohorts, _on_positivity, _on_visits, _on_support, _on_assumptions, _on_data)
+    checks = (
+        _on_harm,
+        _on_alignment,
+        _on_cohorts,
+        _on_strangers,
+        _on_positivity,
+        _on_visits,
+        _on_support,
+        _on_assumptions,
+        _on_data,
+    )
     return [caution for check in checks for caution in check(results)]
 
 
@@ -58,6 +68,16 @@ def _on_data(results: Results) -> Iterator[Caution]:
             yield Caution("missing", text, "Compare the results under other settings of `missing`.")
         elif weakens:
             yield Caution("notes", text, "Check those records, and say so when you report.")
+
+
+def _on_strangers(results: Results) -> Iterator[Caution]:
+    support = judged_cells(results)
+    counts = support["reason"].astype("str").str.extract(r"(\d+) not predicted, having")[0].astype(float)
+    if counts.any():
+        cells = support.assign(count=counts).drop_duplicates(["target", "landmark", "origin", "model", "count"])
+        most = cells.groupby(["target", "landmark", "model"])["count"].sum().max()
+        text = f"Up to {most:,.0f} external people are not predicted, having a blank or a level that the study lacked."
+        yield Caution("weak_cells", text, "Give both cohorts the same levels, and fill in those values.")
 
 
 def _on_harm(results: Results) -> Iterator[Caution]:

@@ -22,7 +22,7 @@ def _decisions(results: Results) -> list[Exhibit]:
     # Past the first threshold at which nobody is treated, the curves say nothing more.
     lowest = rows["threshold"].min()
     last = rows["threshold"].where(rows["treated"] > 0, lowest).groupby(cell).transform("max")
-    rows = rows[rows["threshold"] <= last + 0.051]
+    rows = rows[(rows["threshold"] <= last + 0.051) | (rows.groupby([cell, rows["model"]]).cumcount() < 4)]
     plain = rows.drop_duplicates([*OF_OUTCOME, "threshold"])
     curves = pd.concat(
         [rows, plain.assign(model=_ALL, net_benefit=plain["treat_all"]), plain.assign(model=_NONE, net_benefit=0.0)]

@@ -9,6 +9,7 @@ from landmarkflow.report.results import Results, by_level, joined, with_transiti
 from landmarkflow.study.methods import DIRECT
 
 _RATIO = Value("ratio", decimals=2)
+_BASIS = r"(ns|poly)\(.*\]$"
 _LEVEL = r"^(?P<variable>[^\[]*)(?:\[(?P<level>.*)\]$)?"
 
 
@@ -27,7 +28,9 @@ def _by_route(results: Results, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.Da
     edges = edges.merge(sizes, how="left") if len(edges) else edges.assign(parameters=1)
     few = edges["events"] < FEW_EVENTS_PER_PARAMETER * edges["parameters"]
     weak = (edges["equation"] + f": under {FEW_EVENTS_PER_PARAMETER} events per parameter").where(few)
-    counted = edges["equation"] + edges["events"].map(" ({:,.0f} events)".format).astype("str")
+    counted = edges["equation"] + edges["events"].map(
+        lambda count: f" ({count:,.0f} event{'s' * (count != 1)})"
+    ).astype("str")
     return edges.assign(weak=weak, equation=counted), rows[direct]
 
 
@@ -36,7 +39,10 @@ def effects(results: Results) -> list[Exhibit]:
     against = ratios["against"].astype("str").fillna("")
     ratios = ratios.assign(name=ratios["term"].where(against == "", ratios["term"].astype("str") + " vs " + against))
     ratios = ratios.assign(
-        baseline_level=against.replace("", "per unit"), note=ratios["note"].where(ratios["ratio"].isna(), "")
+        baseline_level=against.replace("", "per unit").mask(
+            ratios["term"].astype("str").str.match(_BASIS), "see its curve"
+        ),
+        note=ratios["note"].where(ratios["ratio"].isna(), ""),
     )
     slopes = _named(
         pd.concat(
@@ -58,7 +64,7 @@ def effects(results: Results) -> list[Exhibit]:
         about = f"{where}, by {{model}} {FITTED}."
         unshrunk = f"{about} {ratio}s with 95% intervals, unshrunk,"
         drawable = own_ratios[(own_ratios["lower"] > 1e-6) & (own_ratios["upper"] < 1e6)]  # what a log axis can show
-        drawable = drawable[~drawable["term"].astype("str").str.match(r"(ns|poly)\(.*\]$")]  # those have curves
+        drawable = drawable[~drawable["term"].astype("str").str.match(_BASIS)]
         ink = colour("model", results.model_colours, legend=False)
         exhibits += [
             Exhibit(

@@ -46,16 +46,18 @@ class Answer:
 def who(results: Results) -> str:
     study, flow = results.study, results["cohort"].query("cohort == 'study'")
     sizes = results.included.groupby("landmark")["subjects"].sum()
+    sizes = sizes[sizes > 0] if sizes.any() else sizes
     counts = f"{sizes.iloc[0]:,}" if sizes.nunique() == 1 else f"{sizes.max():,} to {sizes.min():,}"
     landmarks, horizons = (
         listing(texts(times)) if len(times) <= 6 else f"{len(times)} times from {times[0]:g} to {times[-1]:g}"
         for times in (study["landmarks"], study["horizons"])
     )
+    plural = {key: "s" * (len(study[key + "s"]) > 1) for key in ("landmark", "horizon")}
     return (
         f"The data hold {flow.groupby('landmark')['subjects'].sum().max():,} people. At {landmarks} {results.unit} "
-        f"(the landmarks), {counts} of them were still followed and eligible"
+        f"(the landmark{plural['landmark']}), {counts} of them were still followed and eligible"
         f"{' (' + study['population'] + ')' if study['population'] else ''}. From what was known of them then, each "
-        f"model looks {horizons} {results.unit} ahead (the horizons)."
+        f"model looks {horizons} {results.unit} ahead (the horizon{plural['horizon']})."
     )
 
 
@@ -75,7 +77,7 @@ def answers(results: Results) -> list[Answer]:
                 results.events[target],
                 model,
                 reason,
-                [*_performance(model, own, aucs["estimate"]), *_calibration(results, target, model)],
+                _performance(model, own, aucs["estimate"], _calibration(results, target, model)),
                 list(map(_test, primary)) or ["Nothing could be compared."],
                 [_test_in_full(row, pooled) for row in primary],
                 [_standing(results, name, model, own, pooled) for name in results.model_colours],
@@ -103,10 +105,10 @@ def _what(results: Results, name: str) -> str:
     return results.methods[name].in_short if name in results.methods else "Predictions that were made elsewhere."
 
 
-def _performance(model: str, means: dict[tuple, float], aucs: pd.Series) -> list[str]:
+def _performance(model: str, means: dict[tuple, float], aucs: pd.Series, calibration: list[str]) -> list[str]:
     auc, skill = (means.get((HELD_OUT, model, metric)) for metric in ("auc", "scaled_brier"))
     if model == REFERENCE:
-        return ["It gives everyone in one state the same risk, since the predictors added nothing that could be shown."]
+        return ["It gives everyone in one state the same risk, so it cannot tell who among them will have an outcome."]
     if auc is None or skill is None:
         return ["Its predictions could not be scored, so their accuracy is unknown."]
     grade = next(words for least, words in _GRADES.items() if auc >= least)
@@ -115,6 +117,7 @@ def _performance(model: str, means: dict[tuple, float], aucs: pd.Series) -> list
         f"Its power to tell who will have an outcome is {grade}. On people whom it had not seen, the AUC is "
         f"{auc:.2f}{spread}, where 0.5 is a coin toss and 1 is perfect.",
         f"It removes {skill:z.1%} of the error made by knowing only the current state.",
+        *calibration,
     ]
     if external := means.get((EXTERNAL, model, "auc")):
         sentences.append(f"In the external cohort the AUC is {external:.2f}.")

@@ -24,8 +24,11 @@ def _model(name: str, results: Results) -> str:
 def _cohorts(results: Results) -> str:
     study, unit = results.study, results.unit
     who = "everyone followed in a transient state" + (f" with {study['population']}" if study["population"] else "")
+    filled = sorted(set(results.included.query("subjects > 0")["landmark"]))
     missing = "subjects missing a predictor were left out"
-    if study["missing"] == "impute":
+    if not results["missing"]["missing"].any():
+        missing = "none was missing"
+    elif study["missing"] == "impute":
         missing = "missing values were predicted from the other predictors within each training sample, with indicators"
     elif study["missing"] != "exclude":
         missing = (
@@ -34,7 +37,7 @@ def _cohorts(results: Results) -> str:
             "came from their other predictors alone"
         )
     return (
-        f"At landmarks {listing(texts(study['landmarks']))} ({unit}) we took {who}, and predicted "
+        f"At landmarks {listing(texts(filled or study['landmarks']))} ({unit}) we took {who}, and predicted "
         f"{listing(results.events.values())}, at horizons of {listing(texts(study['horizons']))} {unit}. "
         f"Covariates took their last value at or before the landmark; {missing}."
     )
@@ -74,13 +77,16 @@ def _evaluation(study: dict[str, Any]) -> str:
         f"and scores there. Models were compared by weighted Brier scores and AUCs under {folds}, with 95% intervals "
         "from influence functions. The primary test for each target was of the paired Brier difference over all "
         "landmarks, horizons, origins and outcomes, at the 5% level; other pairs had Holm's adjustment within their "
-        "families. Ratios and their Wald intervals come from unpenalised refits, with a log-F(1, 1) penalty where "
-        "no finite fit existed."
+        "families."
     )
 
 
-def _further(study: dict[str, Any]) -> Iterator[str]:
-    yield "Clinical use was judged by net benefit under the same weights, and sample size by Riley's criteria."
+def _further(results: Results) -> Iterator[str]:
+    study = results.study
+    yield "Clinical use was judged by net benefit under the same weights."
+    if "effects" in results:
+        yield "Ratios have Wald intervals from unpenalised refits, with a log-F(1, 1) penalty where none was finite."
+        yield "Sample size was judged by Riley's criteria."
     if replicates := study["bootstrap"]["replicates"]:
         yield f"Risks have pointwise intervals from {replicates} bootstrap replicates of an unshrunk fit."
     if study["cluster"]:
@@ -100,6 +106,6 @@ def methods_paragraphs(results: Results, version: str | None) -> list[str]:
     paragraphs = [
         [_cohorts(results), _visits(results)] if results.at_visits else [_cohorts(results)],
         [*(_model(name, results) for name in study["models"]), reference],
-        [_evaluation(study), *_further(study), software],
+        [_evaluation(study), *_further(results), software],
     ]
     return list(map(" ".join, paragraphs))

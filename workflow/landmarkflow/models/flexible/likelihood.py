@@ -25,7 +25,7 @@ class EdgeData:
         moved = exposure.destination == destination
         sampling = exposure.sampling[exposure.stay[moved]]
         self.weight = exposure.weight / (sampling.mean() if len(sampling) else 1)  # so that a sampled move counts once
-        self.weight = self.weight / design_effect
+        self.weight, self.design_effect = self.weight / design_effect, design_effect
         self.events = self.weight * moved
         self.total = float(self.events.sum())
         time = float(self.weight @ exposure.time)

@@ -49,7 +49,7 @@ class Flexible(FittedMethod, Switches):
 
     def sentence(self, time_unit: str, window: float) -> str:
         learned = ", ".join(words for switch, words in _LEARNED.items() if getattr(self, switch)) or "the shrinkage"
-        markers = ", with repeated measurements summed up by a linear mixed model" if self.history else ""
+        markers = ", with any repeated measurements summed up by a linear mixed model" if self.history else ""
         return (
             f"one piecewise-exponential model for each transition over all landmarks, fitted over {window:g} "
             f"{time_unit} after each{markers}, with hierarchical priors that learned {learned}"
@@ -104,7 +104,11 @@ def _hazards(estimation: Estimation, by_edge: dict[int, tuple[Likelihood, np.nda
         data = likelihood.data
         cuts = data.exposure.sojourn_cuts if any(part.of_sojourn for part in likelihood.parts) else None
         edges[edge] = EdgeHazard(
-            data.total, float(data.log_rate), tuple(likelihood.parts), likelihood.untied(coefficients).T, cuts
+            data.total * data.design_effect,
+            float(data.log_rate),
+            tuple(likelihood.parts),
+            likelihood.untied(coefficients).T,
+            cuts,
         )
     return Hazards(estimation.catalogue.predictors, estimation.follow_up.timing, tuple(edges))
 

@@ -12,7 +12,7 @@ from landmarkflow.evaluation import agreement, alignment, appraisal, subgroups, 
 from landmarkflow.evaluation.alignment import Pairs
 from landmarkflow.evaluation.folds import Folds
 from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
-from landmarkflow.evaluation.predictions import APPARENT, ByOrigin, Predictions, scorable
+from landmarkflow.evaluation.predictions import APPARENT, HELD_OUT, ByOrigin, Predictions, scorable
 from landmarkflow.evaluation.scores import score_landmark
 from landmarkflow.evaluation.verdicts import Evidence, recommend, verdict_table
 from landmarkflow.models.new_people import Block
@@ -37,14 +37,15 @@ def score(
     cohort: Cohort, predictions: Mapping[str, Predictions], outcomes: Outcomes, folds: Folds | None, pairs: Pairs
 ) -> Outputs:
     predictions = scorable(predictions)
-    answering = {
-        name: sum(
-            np.count_nonzero(~np.isnan(values[0, :, 0])) for values in predicted.values.get(APPARENT, {}).values()
-        )
-        for name, predicted in predictions.items()
-    }
+    answering = {name: _count(predicted) for name, predicted in predictions.items()}
     scores, comparison, evidence = score_landmark(cohort, predictions, outcomes, folds and folds.of(cohort), pairs)
     return {"evidence": evidence, "answering": answering, "tables": {"scores": scores, "comparison": comparison}}
+
+
+def _count(predicted: Predictions) -> int:
+    """Over the study's own people and horizons."""
+    by_origin = next((predicted.values[name] for name in (APPARENT, HELD_OUT) if name in predicted.values), {})
+    return sum(int(np.count_nonzero(~np.isnan(values[0, :, 0]))) for values in by_origin.values())
 
 
 @stage("subgroups", "tables")
@@ -54,9 +55,10 @@ def by_subgroup(
     outcomes: Outcomes,
     folds: Folds | None,
     variables: Sequence[str],
+    trained: Cohort,
 ) -> Outputs:
-    """An external cohort may lack some of the variables."""
-    given = [name for name in variables if fold(name) in cohort.people.columns]
+    """An external cohort may lack some of the variables, and has its numbers cut where the study's, `trained`, are."""
+    given = {name: trained.people[name] for name in variables if fold(name) in cohort.people.columns}
     return {
         "tables": subgroups.subgroup_tables(cohort, scorable(predictions), outcomes, folds and folds.of(cohort), given)
     }

@@ -72,8 +72,10 @@ def trajectories(
 
 
 @stage("contrasts", "tables")
-def contrast(cohort: Cohort, fits: Mapping[str, Fitted], archives: Mapping[str, np.ndarray], **given: Any) -> Outputs:
-    here = {name: fitted.at(cohort.landmark) for name, fitted in fits.items()}
+def contrast(
+    cohort: Cohort, fits: Mapping[str, Sequence[Fitted]], archives: Mapping[str, np.ndarray], **given: Any
+) -> Outputs:
+    here = {name: fitted[0].at(cohort.landmark) for name, fitted in fits.items()}
     replicates = {name: unpack([archive])[cohort.landmark] for name, archive in archives.items()}
     return {"tables": {"contrasts": contrast_table(cohort, fits=here, replicates=replicates, **given)}}
 
