@@ -3,9 +3,10 @@
 import json
 import subprocess
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,7 @@ CLASSIC = {
     "transition": {"method": "cox"},
     "blend": {"method": "blend", "of": ["direct", "transition"]},
 }
+_RENDER = "landmarkflow.report.page.render"
 KEYS = ["model", "evaluation", "target", "landmark", "origin", "id", "horizon", "outcome"]
 
 
@@ -146,11 +148,11 @@ def example(name):
     return yaml.safe_load(path.read_text())
 
 
-def run_file(file, results, simulation=False):
+def run_file(file, results, simulation=False, page=True):
     """The same plan, stages and publication as a real run, without Snakemake and the worker processes."""
     session = Session.open(file, results, simulation)
     try:
-        with redirect_stdout(StringIO()):
+        with redirect_stdout(StringIO()), nullcontext() if page else patch(_RENDER, return_value=""):
             for job in session.begin():
                 if not session.cache.has(address(job)):
                     session.compute(job)
@@ -162,8 +164,9 @@ def run_file(file, results, simulation=False):
     return load_results(results)
 
 
-def run(folder, frames=None, results="results", **changes):
-    return run_file(write_study(folder, frames, **changes), folder / results)
+def run(folder, frames=None, results="results", page=False, **changes):
+    """The page takes as long as a small study's fits, so it is empty unless asked for."""
+    return run_file(write_study(folder, frames, **changes), folder / results, page=page)
 
 
 def computed(results, *stages):

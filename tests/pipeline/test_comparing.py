@@ -40,7 +40,7 @@ def results(tmp_path_factory):
         "reset": {"method": "cox", "clock": "reset"},
         "blind": {"method": "cox", "predictors": "z"},
     }
-    return run(tmp_path_factory.mktemp("compared"), FRAMES, models=models, validation={"repeats": 2})
+    return run(tmp_path_factory.mktemp("compared"), FRAMES, models=models, validation={"repeats": 2}, page=True)
 
 
 def test_alignment_fails_on_real_mistakes_only(results):

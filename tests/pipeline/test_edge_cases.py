@@ -42,7 +42,7 @@ def test_an_edge_with_hardly_any_events(tmp_path, deaths):
     extra = events(**{str(900 + i): f"Well 0, Dead {1.5 + i}" for i in range(deaths)})
     frames["events.csv"] = pd.concat([frames["events.csv"], extra])
     frames["baseline.csv"] = pd.concat([frames["baseline.csv"], pd.DataFrame({"id": [900, 901], "x": [3, -1], "z": 1})])
-    results = run(tmp_path, frames, targets=["occupation", "first_exit"], **EVERY_METHOD)
+    results = run(tmp_path, frames, page=True, targets=["occupation", "first_exit"], **EVERY_METHOD)
     assert set(coherent(results).query("model == 'transition' and origin == 'Well'")["status"]) == {"weak"}
     died = probabilities(
         results,
@@ -62,7 +62,7 @@ def test_two_states_with_delayed_entry_give_the_true_survival(tmp_path):
     history, entry = frames["events.csv"], np.random.default_rng(1).uniform(0, 2, 4001)
     seen = history.groupby("id")["time"].transform("max") > entry[history["id"]]
     frames["events.csv"] = history.assign(time=np.maximum(history["time"], entry[history["id"]]))[seen]
-    results = run(tmp_path, frames, states=states, landmarks=1.5)
+    results = run(tmp_path, frames, page=True, states=states, landmarks=1.5)
     coherent(results)
     assert results["cohort"].query("reason == 'not yet entered'")["subjects"].item() > 400
     alive = probabilities(results, outcome="Alive", horizon=3).groupby("model").mean()
@@ -73,14 +73,14 @@ def test_a_level_that_one_subject_has(tmp_path):
     frames = tables(200)
     loner = frames["events.csv"].query("time == 8")["id"].iloc[0]
     frames["baseline.csv"]["site"] = np.where(frames["baseline.csv"]["id"] == loner, "a", np.resize(["b", "c"], 200))
-    results = run(tmp_path, frames, predictors="x + site", **EVERY_METHOD)
+    results = run(tmp_path, frames, page=True, predictors="x + site", **EVERY_METHOD)
     coherent(results)
     held_out = probabilities(results, id=str(loner), evaluation="held_out").index.get_level_values("model")
     assert {"direct", "transition", "blend"} <= set(held_out)
 
 
 def test_an_empty_landmark_and_a_horizon_past_follow_up(tmp_path):
-    results = run(tmp_path, tables(200), landmarks=[0, 6, 20], **EVERY_METHOD)
+    results = run(tmp_path, tables(200), page=True, landmarks=[0, 6, 20], **EVERY_METHOD)
     support = coherent(results)
     assert support.query("landmark == 20")["reason"].str.contains("nobody").all()
     assert support.query("landmark == 6 and horizon == 3")["reason"].str.contains("past follow-up").all()
@@ -104,14 +104,18 @@ def test_degenerate_cohorts(tmp_path, paths, landmark):
         "baseline.csv": pd.DataFrame({"id": list("abc"), "x": [1, 2, 4], "z": ["u", "v", "u"]}),
     }
     data = SIMULATED_DATA | {"histories": SIMULATED_DATA["histories"] | {"since": "entry"}}
-    results = run(tmp_path, frames, data=data, landmarks=landmark, updating={"subjects": ["a"]}, **EVERY_METHOD)
+    results = run(
+        tmp_path, frames, page=True, data=data, landmarks=landmark, updating={"subjects": ["a"]}, **EVERY_METHOD
+    )
     assert "ok" not in set(coherent(results)["status"])
 
 
 def test_a_graph_without_an_absorbing_state_and_names_that_look_like_other_things(tmp_path):
     states = {"NA": ["1"], "1": ["NA"]}
     frames = tables(150, graph=StateGraph.declare(states), edges={"NA->1": {"rate": 0.5}, "1->NA": {"rate": 0.5}})
-    results = run(tmp_path, frames, states=states, targets=["occupation", {"traversal": ["1", "NA"]}], **EVERY_METHOD)
+    results = run(
+        tmp_path, frames, page=True, states=states, targets=["occupation", {"traversal": ["1", "NA"]}], **EVERY_METHOD
+    )
     assert set(coherent(results)["origin"]) == {"NA", "1"}
 
 
@@ -120,7 +124,7 @@ def test_a_models_own_population_is_judged_on_its_own_follow_up(tmp_path):
     frames = {name: pd.concat([long[name], short[name].assign(id=short[name]["id"] + 1000)]) for name in long}
     frames["baseline.csv"]["late"] = frames["baseline.csv"]["id"] > 1000
     models = {"everyone": {"method": "cox"}, "late": {"method": "multinomial", "population": "late"}}
-    results = run(tmp_path, frames, predictors="x + late", models=models)
+    results = run(tmp_path, frames, page=True, predictors="x + late", models=models)
     blocked = coherent(results).query("status == 'not_estimable'")
     assert set(zip(blocked["model"], blocked["horizon"], strict=True)) == {("late", 3)}
     assert set(results["trajectories"].query("model == 'late'")["horizon"]) <= {1}
@@ -136,7 +140,9 @@ def test_an_external_cohort_with_a_new_level_and_too_little_follow_up(tmp_path):
         "histories": {"path": "other_events.csv", "layout": "events"},
         "covariates": {"path": "other_baseline.csv"},
     }
-    results = run(tmp_path, frames, predictors="x + site", landmarks=[1, 5], validation={"external": external})
+    results = run(
+        tmp_path, frames, page=True, predictors="x + site", landmarks=[1, 5], validation={"external": external}
+    )
     support = results["support"].query("cohort == 'external' and model == 'blend'")
     assert support.query("landmark == 1")["reason"].str.contains("a level that the study lacked").all()
     assert set(support.query("landmark == 5")["status"]) == {"not_estimable"}
@@ -149,4 +155,4 @@ def test_periods_whose_order_is_unclear_are_refused(tmp_path):
     frames = tables(60)
     frames["baseline.csv"]["era"] = np.resize(["early", "middle", "late"], 60)
     with pytest.raises(UserError, match="order of 'era'"):
-        run(tmp_path, frames, validation={"by": "era", "forward": True})
+        run(tmp_path, frames, page=True, validation={"by": "era", "forward": True})

@@ -108,7 +108,7 @@ def test_an_interaction_survives_imputation_and_a_fold_learns_its_own_means():
 
 
 def test_predict_names_what_it_filled_in_and_refuses_a_blank_that_training_never_had(tmp_path):
-    results = run(tmp_path, incomplete(300), predictors="arm*age + sex", missing="impute", **STUDY)
+    results = run(tmp_path, incomplete(300), page=True, predictors="arm*age + sex", missing="impute", **STUDY)
     people = pd.DataFrame({"id": list("abc"), "age": [70, None, None], "sex": ["f", "m", None]})
     people = people.assign(landmark=0, state="Alive", arm=1)
     assert predict(results, people).groupby("id")["imputed"].first().tolist() == ["", "age", "age, sex"]
@@ -118,6 +118,6 @@ def test_predict_names_what_it_filled_in_and_refuses_a_blank_that_training_never
 
 
 def test_heavy_loss_through_the_population_is_a_caution(tmp_path):
-    results = run(tmp_path, incomplete(300), predictors="arm", population="age > 0", **STUDY)
+    results = run(tmp_path, incomplete(300), page=True, predictors="arm", population="age > 0", **STUDY)
     lost = results["cohort"].query("reason == 'population unknown'")["subjects"].item()
     assert f"Up to {lost / 300:.0%} of a cohort is left out for lacking" in (results.folder / "report.html").read_text()

@@ -28,6 +28,7 @@ def results(tmp_path_factory):
     return run(
         tmp_path_factory.mktemp("papers"),
         frames,
+        page=True,
         models=CLASSIC | {"flexible": {"method": "flexible"}},
         targets=["occupation", {"in": ["Ill", "Dead"]}, {"reached": ["Ill", "Dead"]}, "first_exit"],
         validation={"by": "site", "subgroups": "z", "external": external},

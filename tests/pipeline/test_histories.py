@@ -37,7 +37,7 @@ STUDY = {
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    return run(tmp_path_factory.mktemp("markers"), FILES, **STUDY, bootstrap={"replicates": 10})
+    return run(tmp_path_factory.mktemp("markers"), FILES, page=True, **STUDY, bootstrap={"replicates": 10})
 
 
 def test_history_functions_by_hand():

@@ -17,7 +17,7 @@ def results(tmp_path_factory):
     end = np.where(SITE == "closed", 2, 2.5 + RANDOM.exponential(6, 3000))
     study = {"states": MORTAL, "landmarks": 0, "horizons": [1, 4], "predictors": "x + site"}
     study["profiles"] = {site: {"x": 0, "site": site} for site in ("closed", "north")}
-    return run(tmp_path_factory.mktemp("closed"), mortality(TIME, end, x=X, site=SITE), **study)
+    return run(tmp_path_factory.mktemp("closed"), mortality(TIME, end, x=X, site=SITE), page=True, **study)
 
 
 def test_every_model_answers_rightly_for_everyone_and_the_pair_is_aligned(results):

@@ -58,7 +58,7 @@ def test_moving_the_results_or_touching_the_data_computes_nothing(folder):
 
 
 def test_a_new_title_or_a_renamed_file_only_redraws_the_report(folder):
-    assert computed(rerun(folder, title="Another")) == ["report"]
+    assert computed(rerun(folder, title="Another", page=True)) == ["report"]
     (folder / "events.csv").rename(folder / "renamed.csv")
     assert computed(
         rerun(folder, data=SIMULATED_DATA | {"histories": {"path": "renamed.csv", "layout": "events"}})
@@ -80,7 +80,7 @@ def test_a_horizon_inside_the_window_refits_no_transition_model(folder):
 
 
 def test_a_new_target_leaves_the_others_and_the_cox_fits_alone(folder):
-    labels = computed(rerun(folder, targets=["occupation", "first_exit"]), *FITS, "predict", "score", "trace")
+    labels = computed(rerun(folder, targets=["occupation", "first_exit"]), *FITS, "predict", "score")
     assert labels
     assert all("first_exit" in label for label in labels)
     assert not any("fit transition" in label or "bootstrap transition" in label for label in labels)
@@ -89,7 +89,7 @@ def test_a_new_target_leaves_the_others_and_the_cox_fits_alone(folder):
 def test_a_new_model_leaves_the_others_alone_unless_it_changes_who_is_complete(folder):
     def refitted(predictors):
         results = rerun(folder, models=MODELS | {"third": {"method": "cox", "predictors": predictors}})
-        return computed(results, *FITS, "predict", "trace")
+        return computed(results, *FITS, "predict")
 
     assert {"third" in label for label in refitted("x + full")} == {True}
     assert "landmark 1: fit direct" in refitted("x + gappy")

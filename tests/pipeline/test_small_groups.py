@@ -40,7 +40,7 @@ def results(tmp_path_factory):
         "models": MODELS,
         "targets": ["occupation", "first_exit"],
     }
-    return run(tmp_path_factory.mktemp("small"), frames, bootstrap={"replicates": 20}, **study)
+    return run(tmp_path_factory.mktemp("small"), frames, page=True, bootstrap={"replicates": 20}, **study)
 
 
 def numbers_in(value):

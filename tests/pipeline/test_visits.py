@@ -14,7 +14,7 @@ MODELS = {"direct": {"method": "multinomial"}, "panel": {"method": "panel"}, "da
 
 
 def run_visits(folder, visits, truth=TRUTH, histories=None, **changes):
-    return run(folder, {"v.csv": visits}, **truth.study("v.csv", histories, **changes))
+    return run(folder, {"v.csv": visits}, page=True, **truth.study("v.csv", histories, **changes))
 
 
 @pytest.fixture(scope="module")

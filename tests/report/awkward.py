@@ -21,4 +21,4 @@ def awkward_study(folder, **changes):
         "contrasts": {"x": {"x": [0, 1]}},
         "validation": {"subgroups": "z"},
     }
-    return run(folder, frames, **study | changes)
+    return run(folder, frames, page=True, **study | changes)

@@ -47,7 +47,7 @@ def test_it_says_when_neither_route_beats_the_reference(tmp_path):
     frames["baseline.csv"]["noise"] = frames["baseline.csv"]["id"] % 7
     assert (
         "neither clearly beats it"
-        in (run(tmp_path, frames, predictors="noise", landmarks=0).folder / "report.html").read_text()
+        in (run(tmp_path, frames, page=True, predictors="noise", landmarks=0).folder / "report.html").read_text()
     )
 
 
@@ -60,7 +60,8 @@ def test_it_says_when_the_external_cohort_is_predicted_worse_than_by_the_referen
         "covariates": {"path": "other_baseline.csv"},
     }
     html = (
-        run(tmp_path, tables(400) | other, validation={"external": external}, missing="impute").folder / "report.html"
+        run(tmp_path, tables(400) | other, page=True, validation={"external": external}, missing="impute").folder
+        / "report.html"
     ).read_text()
     assert "direct and transition do clearly worse" in html
     assert "external people are not predicted" in html
@@ -96,7 +97,7 @@ def test_figures_for_an_unknown_profile_are_refused(tmp_path):
 
 
 def test_without_a_bootstrap_no_risk_is_said_to_have_an_interval(tmp_path):
-    html = (run(tmp_path, tables(150), models={"cox": {"method": "cox"}}).folder / "report.html").read_text()
+    html = (run(tmp_path, tables(150), page=True, models={"cox": {"method": "cox"}}).folder / "report.html").read_text()
     assert "bootstrap interval" not in unpacked(html)
     assert "Predicting {event}" in unpacked(html)
 

@@ -74,7 +74,7 @@ class _Writer:
         if not isinstance(column.dtype, pd.StringDtype):
             return self._array(column.to_numpy())
         codes, texts = column.array.factorize()
-        return {"texts": texts.tolist(), "codes": self._array(codes.astype(np.int32))}
+        return {"texts": texts.tolist(), "codes": self._array(codes.astype(np.min_scalar_type(-len(texts) - 1)))}
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         if array.dtype == object:

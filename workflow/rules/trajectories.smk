@@ -1,25 +1,8 @@
-rule trace:
-    """Predict the profiles over time by a model's fit and its replicates."""
-    input:
-        fit=reads("fit"),
-        replicates=reads("replicates"),
-        profiles=reads("profiles"),
-    output:
-        traces=cached("trace/{key}/traces.npz"),
-    log:
-        session.log,
-    resources:
-        **session.resources,
-    localrule: session.small
-    run:
-        session.run(wildcards.key)
-
-
 rule trajectories:
-    """Turn the curves into tables with intervals."""
+    """Predict the profiles over time, with intervals from the replicates."""
     input:
         fits=reads("fits"),
-        traces=reads("traces"),
+        replicates=reads("replicates"),
         follow_ups=reads("follow_ups"),
         blends=reads("blends"),
         profiles=reads("profiles"),
@@ -29,7 +12,9 @@ rule trajectories:
         tables=cached("trajectories/{key}/tables.npz"),
     log:
         session.log,
-    localrule: True
+    resources:
+        **session.resources,
+    localrule: session.small
     run:
         session.run(wildcards.key)
 

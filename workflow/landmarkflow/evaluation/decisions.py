@@ -4,17 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from landmarkflow.evaluation.cells import KEYS, Binary
+from landmarkflow.evaluation.cells import Binary
 from landmarkflow.study.limits import SMALLEST_GROUP
 
 MEASURES = ["threshold", "net_benefit", "treat_all", "treated", "sensitivity", "specificity", "ppv", "npv"]
-COLUMNS = [*KEYS, *MEASURES]
+_SLOTS = 1024
+
+
+def _passed(cuts: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """How many cuts each reaches. A table answers for all but those near a cut, several times as fast as a search."""
+    table, slot = np.searchsorted(cuts, np.arange(_SLOTS + 2) / _SLOTS, "right"), (probability * _SLOTS).astype(np.intp)
+    passed, near = table.take(slot), np.flatnonzero((np.diff(table) > 0).take(slot))
+    passed[near] = np.searchsorted(cuts, probability[near], "right")
+    return passed
 
 
 def decision_curve(cell: Binary, thresholds: Sequence[float]) -> np.ndarray:
     """(threshold, measure). Net benefit is TP - FP t/(1 - t) (Vickers and Elkin 2006), in weighted shares of people."""
     cuts = np.array(thresholds)
-    passed = np.searchsorted(cuts, cell.probability, "right")
+    passed = _passed(cuts, cell.probability)
     mass = np.bincount(2 * passed + cell.event, cell.weights, 2 * len(cuts) + 2).reshape(-1, 2) / cell.weights.sum()
     (others, cases), odds = mass.sum(0), cuts / (1 - cuts)
     true_negative, false_negative = np.cumsum(mass, axis=0)[:-1].T

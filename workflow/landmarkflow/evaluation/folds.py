@@ -51,7 +51,11 @@ class Folds:
         return [split for split in splits if self.train(split).any()]
 
     def test(self, split: Split) -> np.ndarray:
-        return np.isin(self.fold[split[0]], split[1:]) if split else np.ones(self.fold.shape[1], bool)
+        return (
+            np.any([self.fold[split[0]] == fold for fold in split[1:]], axis=0)
+            if split
+            else np.ones(self.fold.shape[1], bool)
+        )
 
     def train(self, split: Split) -> np.ndarray:
         if split and self.forward:

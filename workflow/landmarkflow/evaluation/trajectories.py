@@ -1,8 +1,8 @@
 """Each profile's predictions over the horizon, with bootstrap intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from landmarkflow.models.base import Fit, Horizons
 from landmarkflow.models.censoring import Reach
 from landmarkflow.models.mixing import mix, stand_in
 from landmarkflow.models.risk_intervals import Spread
-from landmarkflow.storable import storable
 from landmarkflow.study.conservation import check_vectors
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -30,35 +29,31 @@ COLUMNS = {
 MATRIX_COLUMNS = ["profile", "model", "target", "landmark", "origin", "start", "stop", "from", "to", "probability"]
 
 
-@storable
 @dataclass(frozen=True)
 class Traces:
+    """From one origin."""
+
+    process: Process
     horizons: tuple[float, ...]
-    # By origin: (fit, probability or expected time, horizon, outcome, profile). The fits are as `Spread` takes them.
-    values: dict[int, np.ndarray]
-    informants: dict[int, int]
-    widening: float = 1.0
+    values: np.ndarray  # (fit, probability or expected time, horizon, outcome, profile); fits as `Spread` takes them
+    informants: int
+    widening: float
 
     def at(self, horizons: Horizons) -> "Traces":
         chosen = [self.horizons.index(horizon) for horizon in horizons]
-        return replace(self, horizons=tuple(horizons), values={o: v[:, :, chosen] for o, v in self.values.items()})
+        return replace(self, horizons=tuple(horizons), values=self.values[:, :, chosen])
 
-    def within(self, follow_up: FollowUp, declared: Horizons) -> "Traces":
-        """A curve ends where follow-up first fails, though a declared horizon is judged on its own."""
-        values = {}
-        for origin, curves in self.values.items():
-            covered = follow_up.covers(origin, self.horizons)
-            shown = np.logical_and.accumulate(covered) | (covered & np.isin(self.horizons, declared))
-            shown &= self.informants[origin] >= SMALLEST_GROUP
-            values[origin] = np.where(shown[:, None, None], curves, np.nan)
-        return replace(self, values=values)
+    def within(self, covered: np.ndarray, declared: Horizons) -> "Traces":
+        """A curve ends where follow-up first fails to cover it, though a declared horizon is judged on its own."""
+        shown = np.logical_and.accumulate(covered) | (covered & np.isin(self.horizons, declared))
+        return self if shown.all() else replace(self, values=np.where(shown[:, None, None], self.values, np.nan))
 
-    def spread(self, process: Process, expected_time: bool = False) -> Spread:
+    def spread(self, expected_time: bool = False) -> Spread:
         """Shaped (profile, horizon, outcome). An expected time is given as a share of its horizon."""
-        values, horizons = self.values[process.origin][:, int(expected_time)], np.array(self.horizons)[:, None]
-        uncertain = (horizons > 0) & np.isin(np.arange(len(process.outcomes)), process.possible_outcomes)
+        values, horizons = self.values[:, int(expected_time)], np.array(self.horizons)[:, None]
+        uncertain = (horizons > 0) & np.isin(np.arange(len(self.process.outcomes)), self.process.possible_outcomes)
         shares = values.transpose(0, 3, 1, 2) / (horizons if expected_time else 1)
-        return Spread.of(shares, self.informants[process.origin], uncertain, self.widening)
+        return Spread.of(shares, self.informants, uncertain, self.widening)
 
 
 def _predictable(fit: Fit, people: People) -> np.ndarray:
@@ -66,88 +61,68 @@ def _predictable(fit: Fit, people: People) -> np.ndarray:
     return (satisfies(fit.basis.condition, people) != 0) & fit.knows(people)
 
 
-def trace(fits: Sequence[Fit], profiles: Mapping[int, People], target: Target, declared: Horizons) -> Traces:
-    horizons, values, groups, able = fits[0].curve_horizons(declared), {}, {}, {}
-    ends = np.cumsum([fit.replicates for fit in fits])
-    for origin, people in profiles.items():
-        process, able[origin] = derive(fits[0].basis.graph, target, origin), _predictable(fits[0], people)
-        values[origin] = np.full((ends[-1], 2, len(horizons), len(process.outcomes), len(people)), np.nan)
-        if able[origin].any():
-            groups[process] = people.take(able[origin])
-    for fit, end in zip(fits, ends, strict=True):
-        for process, curves in fit.traces(groups, horizons).items():
-            values[process.origin][end - fit.replicates : end][..., able[process.origin]] = curves
-    return Traces(horizons, values, {origin: fits[0].informants(origin) for origin in values}, fits[0].basis.widening)
-
-
-def _common(traces: Sequence[Traces]) -> list[float]:
-    return sorted(set.intersection(*(set(trace.horizons) for trace in traces)))
+def trace(fits: Sequence[Fit], people: People, process: Process, declared: Horizons) -> Traces:
+    """By a model's own fit, and then those of its bootstrap."""
+    own, count = fits[0], sum(fit.replicates for fit in fits)
+    horizons, able, informants = own.curve_horizons(declared), _predictable(own, people), own.informants(process.origin)
+    values = np.full((count, 2, len(horizons), len(process.outcomes), len(people)), np.nan)
+    if able.any() and informants >= SMALLEST_GROUP:
+        groups = {process: people.take(able)}
+        values[..., able] = np.concatenate([fit.traces(groups, horizons)[process] for fit in fits])
+    return Traces(process, horizons, values, informants, own.basis.widening)
 
 
 def blend_traces(
-    traces: Mapping[str, Traces],
-    weights: Mapping[str, float],
-    stand_ins: Sequence[str],
-    reach: Reach,
-    profiles: Mapping[int, People],
+    traces: Mapping[str, Traces], weights: Mapping[str, float], stand_ins: Sequence[str], reach: Reach, people: People
 ) -> Traces:
-    horizons = _common([traces[name] for name in weights])
+    horizons = sorted(set.intersection(*(set(traces[name].horizons) for name in weights)))
     members = {name: traces[name].at(horizons).values for name in weights}
-    origins = next(iter(members.values()))
-    values = {}
-    for origin in origins:
-        blended = mix({name: by_origin[origin] for name, by_origin in members.items()}, weights)
-        beyond = reach.beyond(profiles[origin], horizons)
-        values[origin] = stand_in(blended, [members[name][origin] for name in stand_ins], beyond)
-    informants = {origin: min(traces[name].informants[origin] for name in weights) for origin in origins}
-    return Traces(tuple(horizons), values, informants, max(traces[name].widening for name in weights))
+    values = stand_in(mix(members, weights), [members[name] for name in stand_ins], reach.beyond(people, horizons))
+    least_informed = min((traces[name] for name in weights), key=lambda traced: traced.informants)
+    return replace(least_informed, horizons=tuple(horizons), values=values)
 
 
-def trajectory_tables(
-    graph: StateGraph,
+def trajectory_rows(
     traces: Mapping[str, Traces],
     pairs: Sequence[tuple[str, str]],
-    profiles: Mapping[int, People],
-    target: Target,
+    people: People,
     landmark: float,
     declared: Horizons,
     reach: Reach,
-) -> dict[str, pd.DataFrame]:
-    def frame(spread: Spread, process: Process, horizons: Horizons, column: str, **names: str) -> pd.DataFrame:
-        people, kept = profiles[process.origin], ~np.isnan(spread.estimate)
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """With the name of their table."""
+    process = next(iter(traces.values())).process
+    fixed = {"target": process.target.name, "landmark": landmark, "origin": process.graph.states[process.origin]}
+    beyond = cache(partial(reach.beyond, people))
+
+    def columns(spread: Spread, horizons: Horizons, value: str, **names: str) -> dict[str, np.ndarray]:
+        kept = ~np.isnan(spread.estimate)
         profile, at, outcome = np.nonzero(kept)
         horizon, (lower, upper) = np.array(horizons)[at], spread.bounds
-        unit = horizon if column == "time" else 1
-        return pd.DataFrame(
-            {
-                "profile": people.ids[profile],
-                **names,
-                "target": target.name,
-                "landmark": landmark,
-                "origin": graph.states[process.origin],
-                "horizon": horizon,
-                "outcome": np.array(process.outcomes)[outcome],
-                column: spread.estimate[kept] * unit,
-                "lower": lower[kept] * unit,
-                "upper": upper[kept] * unit,
-                "replicates": len(spread.deviations),
-                "failed": spread.failed[kept],
-                "extrapolated": reach.beyond(people, horizons)[at, profile],
-            }
-        )
+        unit, same = horizon if value == "time" else 1, names | fixed | {"replicates": len(spread.deviations)}
+        return {name: np.full(len(at), constant) for name, constant in same.items()} | {
+            "profile": people.ids[profile],
+            "horizon": horizon,
+            "outcome": np.array(process.outcomes)[outcome],
+            value: spread.estimate[kept] * unit,
+            "lower": lower[kept] * unit,
+            "upper": upper[kept] * unit,
+            "failed": spread.failed[kept],
+            "extrapolated": beyond(tuple(horizons))[at, profile],
+        }
 
-    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
-    processes = [derive(graph, target, origin) for origin in profiles]
-    for (model, traced), process in product(traces.items(), processes):
-        tables["trajectories"].append(
-            frame(traced.spread(process), process, traced.horizons, "probability", model=model)
-        )
-        spent = traced.at(declared).spread(process, expected_time=True)
-        tables["expected_time"].append(frame(spent, process, declared, "time", model=model))
-    for (a, b), process in product(pairs, processes):
-        gap = traces[a].at(declared).spread(process) - traces[b].at(declared).spread(process)
-        tables["trajectory_differences"].append(frame(gap, process, declared, "difference", model_a=a, model_b=b))
-    return {name: pd.concat(parts) if parts else pd.DataFrame(columns=COLUMNS[name]) for name, parts in tables.items()}
+    given = {name: traced.at(declared) for name, traced in traces.items()}
+    found = (
+        [columns(traced.spread(), traced.horizons, "probability", model=name) for name, traced in traces.items()],
+        [columns(traced.spread(expected_time=True), declared, "time", model=name) for name, traced in given.items()],
+        [
+            columns(given[a].spread() - given[b].spread(), declared, "difference", model_a=a, model_b=b)
+            for a, b in pairs
+        ],
+    )
+    for (table, names), parts in zip(COLUMNS.items(), found, strict=True):
+        if parts:
+            yield table, pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in names})
 
 
 def matrix_table(

@@ -22,7 +22,7 @@ from landmarkflow.study.methods import FittedMethod
 from landmarkflow.study.targets import Process, Target
 
 CURVE_STEPS = 50
-_PEOPLE_PER_PASS = 4096
+_PEOPLE_PER_PASS = 16_384
 
 Horizons = Sequence[float]
 Groups = Mapping[Process, People]
@@ -76,13 +76,13 @@ class Fit:
 
     def trace(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         """Predictions at `curve_horizons`, stacked on the expected time spent in each outcome up to each."""
-        return {p: self.with_time(curves, horizons) for p, curves in self.predict_groups(groups, horizons).items()}
+        return {p: self._with_time(curves, horizons) for p, curves in self.predict_groups(groups, horizons).items()}
 
     def traces(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
         """`trace` for each replicate that this stands for, along a new first axis."""
         return {process: self._by_replicate(curves) for process, curves in self.trace(groups, horizons).items()}
 
-    def with_time(self, probability: np.ndarray, horizons: Horizons) -> np.ndarray:
+    def _with_time(self, probability: np.ndarray, horizons: Horizons) -> np.ndarray:
         areas = ((probability[1:] + probability[:-1]).T / 2 * np.diff(horizons)).T
         time = np.cumsum(np.concatenate([0 * probability[:1], areas]), axis=0)
         return np.array([probability, time if self.one_curve else time * np.nan])

@@ -6,22 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmarkflow.data.cohort import UNKNOWN, Cohort, Paths
-from landmarkflow.data.covariates import Column, People
+from landmarkflow.data.covariates import People
 from landmarkflow.data.design import Block, Design
-from landmarkflow.data.expressions import numbers
 from landmarkflow.data.histories import CENSORED, run_ends
 from landmarkflow.data.sample import AtLandmark
 from landmarkflow.models.attendance import attendance
 from landmarkflow.models.clusters import INDEPENDENT, clustering, totals
 from landmarkflow.models.cox_regression import CoxEstimate, CoxProblem, baseline_given, relative_risk
 from landmarkflow.models.cox_replicates import refit_cox
+from landmarkflow.models.later_values import changes_along, with_last_values
 from landmarkflow.models.partial_likelihood import LARGEST_LOG_RISK
 from landmarkflow.models.ridge import Regression
 from landmarkflow.models.risk_sets import RiskSets, Spells
 from landmarkflow.models.running_sums import RunningSums
 from landmarkflow.models.strata import Split, censoring_ticks, grow_tree, leaves
 from landmarkflow.storable import storable
-from landmarkflow.study.formula import column_behind, summary_named
 from landmarkflow.study.targets import Process, derive
 from landmarkflow.study.targets.occupation import OCCUPATION
 
@@ -252,30 +251,6 @@ def fit_censoring(sample: AtLandmark, formula: str, like: CensoringModel | None 
     raise ArithmeticError(f"the censoring model at landmark {cohort.landmark:g} did not converge")
 
 
-def _changes(cohort: Cohort, design: Design, pieces: Paths) -> np.ndarray:
-    """How the design's columns (column, piece) have changed since the landmark. A new level changes nothing."""
-    then = replace(cohort.people.only([*design.variables, *cohort.updates]), pasts={}, lenient=True).take(
-        pieces.subject
-    )
-    columns, size = dict(then.columns), len(cohort.clock) + 1
-    for name, updates in cohort.updates.items():
-        last = np.searchsorted(updates.subject * size + updates.tick, pieces.subject * size + pieces.start, "right") - 1
-        updated = (last >= 0) & (updates.subject[last] == pieces.subject)
-        columns[name] = Column(np.where(updated, updates.values[last], columns[name].values), columns[name].levels)
-    now, changes = replace(then, columns=columns), np.zeros((len(design.names), len(then)))
-    for name in design.variables:
-        if (
-            (summary := summary_named(name))
-            and column_behind(name) in cohort.updates
-            and not then[column_behind(name)].levels
-        ):
-            moved = numbers(summary.measured.tree, now) - numbers(summary.measured.tree, then)
-            columns[name] = Column(columns[name].values + np.nan_to_num(moved))  # it moves as what it sums up
-    known = design.knows(now)
-    changes[:, known] = design.matrix(now.take(known)) - design.matrix(then.take(known))
-    return np.nan_to_num(changes)
-
-
 def _along_paths(sample: AtLandmark, model: CensoringModel, x: np.ndarray, tested: bool) -> AlongPaths | None:
     """Adds the changes since the landmark to the model, if a score test finds that they matter."""
     from scipy.special import chdtrc  # slow to import
@@ -284,8 +259,8 @@ def _along_paths(sample: AtLandmark, model: CensoringModel, x: np.ndarray, teste
     subject, tick = (
         np.concatenate([getattr(new, part) for new in cohort.updates.values()]) for part in ("subject", "tick")
     )
-    pieces = cohort.remember("pieces", lambda: _with_last_values(cohort.paths, subject, tick))
-    changes = _changes(cohort, model.design, pieces)
+    pieces = cohort.remember("pieces", lambda: with_last_values(cohort.paths, subject, tick))
+    changes = changes_along(cohort, model.design, pieces)
     changes = changes[changes[:, weights[pieces.subject] > 0].any(1)]
     stop, lost = censoring_ticks(cohort, pieces.stop, np.where(run_ends(pieces.subject), pieces.destination, 0))
     stratum = _strata(cohort, model.leaf[pieces.subject], pieces.source)
@@ -308,10 +283,3 @@ def _along_paths(sample: AtLandmark, model: CensoringModel, x: np.ndarray, teste
     if fitted.regression is None:
         return None
     return AlongPaths(pieces, relative_risk(fitted.regression, both), _steps(fitted, keys))
-
-
-def _with_last_values(paths: Paths, subject: np.ndarray, tick: np.ndarray) -> Paths:
-    """A value recorded at the time of censoring may be its cause, so it gets a piece too."""
-    censored = paths.destination == CENSORED
-    pieces = replace(paths, stop=paths.stop + censored).split(subject, tick)
-    return replace(pieces, stop=pieces.stop - (run_ends(pieces.subject) & (pieces.destination == CENSORED)))

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from landmarkflow.models.cox_regression import CoxProblem
-from landmarkflow.models.partial_likelihood import product_limit_scale
+from landmarkflow.models.partial_likelihood import CERTAIN, product_limit_scale
 from landmarkflow.models.ridge import Regression
 from landmarkflow.models.together import maximise_together
 
-ALL_BUT_CERTAIN = 1e3  # a jump
+_ALL_BUT_CERTAIN = 1e3  # stands for `CERTAIN`
 _LARGEST_LOG_RISK = 12.0  # about the mean; running sums then keep five digits
 
 
@@ -20,6 +20,11 @@ class Refits:
     ticks: np.ndarray
     jumps: np.ndarray  # (event time, replicate), as `CoxEstimate` has them
     scaled: np.ndarray
+
+
+def summable(scaled: np.ndarray) -> np.ndarray:
+    """With the jumps that nobody survives brought down in proportion, so that running sums keep the others."""
+    return np.where(scaled > CERTAIN**0.5, scaled * (_ALL_BUT_CERTAIN / CERTAIN), scaled)
 
 
 class _Replicated:
@@ -54,7 +59,7 @@ class _Replicated:
             given = relative[sets.leavers], staying[sets.grouped], weights[sets.leavers], events[sets.grouped]
             jumps[sets.grouped], _, explained, _ = likelihood.solve_grouped(*given, within=1e-5)
             observed[sets.leavers] -= explained
-        return np.minimum(jumps, 1e4 * ALL_BUT_CERTAIN), risk, observed
+        return np.minimum(jumps, 1e4 * _ALL_BUT_CERTAIN), risk, observed
 
     def scores(self, params: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         sets, (jumps, risk, observed) = self.sets, self.baseline(params, chosen)
@@ -77,4 +82,4 @@ def refit_cox(problem: CoxProblem, whole: Regression, counts: np.ndarray) -> Ref
         fitted *= np.exp(np.nan_to_num((whole.centre - problem.scaling.centre) @ slopes))
         jumps = np.where(problem.sets.grouped[:, None], fitted / scale, fitted)
     regression = replace(whole, intercepts=np.zeros(count), slopes=slopes)
-    return Refits(regression, problem.sets.ticks, jumps, np.minimum(jumps * scale, ALL_BUT_CERTAIN))
+    return Refits(regression, problem.sets.ticks, jumps, summable(jumps * scale))

@@ -12,7 +12,7 @@ import pandas as pd
 from landmarkflow.data.covariates import People
 from landmarkflow.models.base import Fit, Groups, Horizons, MatrixRow, curve_grid, saved_as
 from landmarkflow.models.cox_regression import relative_risk
-from landmarkflow.models.cox_replicates import ALL_BUT_CERTAIN
+from landmarkflow.models.cox_replicates import summable
 from landmarkflow.models.equations import Equation, Size
 from landmarkflow.models.forms import PLAIN, REGRESSION, each, plain, record
 from landmarkflow.models.hazards import Hazard
@@ -103,7 +103,7 @@ class MarkovFit(EdgeFit):
     merge: bool
 
     def compact(self, horizons: Horizons) -> Fit:
-        sizes = [(h.scaled if self.move_once else h.jumps).clip(max=ALL_BUT_CERTAIN)[:, None] for h in self.hazards]
+        sizes = [summable(h.scaled if self.move_once else h.jumps)[:, None] for h in self.hazards]
         return self.stepped([hazard.regression for hazard in self.hazards], sizes, horizons).compact(horizons)
 
     def stepped(

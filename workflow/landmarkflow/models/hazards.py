@@ -9,7 +9,7 @@ from landmarkflow.data.cohort import Cohort, Paths
 from landmarkflow.data.histories import CENSORED, entering_stay, run_starts
 from landmarkflow.data.times import merge_close
 from landmarkflow.models.cox_regression import CoxEstimate, relative_risk
-from landmarkflow.models.cox_replicates import ALL_BUT_CERTAIN
+from landmarkflow.models.cox_replicates import summable
 from landmarkflow.models.pooling import pool
 from landmarkflow.models.risk_sets import Spells
 from landmarkflow.models.thin_hazards import Rates, thin_rates
@@ -49,7 +49,7 @@ class Hazard(CoxEstimate):
             return self
         starts, sizes = (
             np.linspace(0, len(self.times), most, endpoint=False).astype(int),
-            self.scaled.clip(max=ALL_BUT_CERTAIN),
+            summable(self.scaled),
         )
         sums = np.add.reduceat(sizes, starts)
         times = np.add.reduceat(sizes * self.times, starts) / sums

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,9 @@ from landmarkflow.models.saved import LandmarkModel, SavedModel
 from landmarkflow.study.formula import SINCE_VISIT, column_behind, parse_condition, summary_named
 from landmarkflow.study.limits import SMALLEST_GROUP
 from landmarkflow.study.targets import Process, derive
+from landmarkflow.threads import in_threads
 
-_PEOPLE_PER_BLOCK = 100_000
+_PEOPLE_PER_BLOCK = 65_536
 _PEOPLE_PER_BLOCK_OF_INTERVALS = 1_000
 
 
@@ -50,13 +52,17 @@ def predict_table(
         )
     landmarks, origin, people = _read(saved, table, history)
     size = _PEOPLE_PER_BLOCK_OF_INTERVALS if intervals else _PEOPLE_PER_BLOCK
-    for (landmark, state), rows in sorted(pd.Series(origin).groupby([landmarks, origin]).indices.items()):
-        for low in range(0, len(rows), size):
-            part = people.take(rows[low : low + size])
-            try:
-                yield from _blocks(saved, float(landmark), int(state), part, intervals)
-            except UserError as error:
-                raise table.error(f"at landmark {landmark:g}, {error}") from None
+    groups = sorted(pd.Series(origin).groupby([landmarks, origin]).indices.items())
+
+    def predict(part: tuple[float, int, np.ndarray]) -> list[Block]:
+        landmark, state, rows = part
+        try:
+            return list(_blocks(saved, float(landmark), int(state), people.take(rows), intervals))
+        except UserError as error:
+            raise table.error(f"at landmark {landmark:g}, {error}") from None
+
+    parts = ((*group, rows[low : low + size]) for group, rows in groups for low in range(0, len(rows), size))
+    return chain.from_iterable(in_threads(predict, parts))
 
 
 def _judged(model: LandmarkModel) -> set[str]:

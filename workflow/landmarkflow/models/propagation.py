@@ -9,7 +9,7 @@ import numpy as np
 
 from landmarkflow.study.targets import Process
 
-_PEOPLE_PER_PASS = 8192  # keeps one pass within the processor's cache
+_PEOPLE_PER_PASS = 32_768  # keeps one pass within the processor's cache
 _MATRIX_VALUES = 100_000
 _LARGEST_SERIES = 10.0  # total rate above which squaring matrices is quicker
 _FEW = 900  # the work per step below which multiplying matrices in bulk beats stepping in Python

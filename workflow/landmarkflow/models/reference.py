@@ -19,7 +19,7 @@ from landmarkflow.models.forms import PLAIN, TARGET, pairs
 from landmarkflow.models.hazards import Hazard, timeline
 from landmarkflow.models.propagation import propagate
 from landmarkflow.models.risk_sets import RiskSets
-from landmarkflow.models.stepped import Gathered
+from landmarkflow.models.stepped import GATHERED, Gathered
 from landmarkflow.models.support import Support, never_seen
 from landmarkflow.models.together import batches
 from landmarkflow.models.training import Training
@@ -32,17 +32,11 @@ from landmarkflow.study.targets import Process, derive
 @dataclass(frozen=True)
 class ReferenceFit(TargetFit):
     horizons: tuple[float, ...]
-    curves: dict[
-        int, np.ndarray
-    ]  # by origin: (probability or expected time, horizon, outcome), and for many a replicate
-
-    @property
-    def replicates(self) -> int:
-        return max((curve[0, 0, 0].size for curve in self.curves.values()), default=1)
+    curves: dict[int, np.ndarray]  # by origin: (probability or expected time, horizon, outcome)
 
     def _at(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         chosen = self.curves[process.origin][:, [self.horizons.index(horizon) for horizon in horizons]]
-        return chosen.reshape(*chosen.shape[:3], -1).repeat(len(people), axis=-1)
+        return np.broadcast_to(chosen[..., None], (*chosen.shape, len(people)))
 
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         return self._at(people, process, horizons)[0]
@@ -66,6 +60,33 @@ class ReferenceFit(TargetFit):
         return never_seen(unseen)
 
 
+@saved_as("reference_replicates", {"target": TARGET, "count": PLAIN, "edges": pairs(), "steps": pairs(GATHERED)})
+@dataclass(frozen=True)
+class ReferenceReplicates(TargetFit):
+    count: int
+    edges: dict[int, tuple[tuple[int, int], ...]]  # by origin: the derived edges that its people took
+    steps: dict[int, Gathered]  # NaN for a replicate without any of those people
+
+    @property
+    def replicates(self) -> int:
+        return self.count
+
+    def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
+        steps = self.steps[process.origin]
+        risk = np.where(np.isnan(steps.jumps).any(1), np.nan, 1.0)[..., None]
+        known = replace(steps, jumps=np.nan_to_num(steps.jumps))
+        curves = known.outcomes(process, self.edges[process.origin], risk, self.basis.inclusive(horizons))
+        return curves.repeat(len(people), axis=-1)
+
+    def _without_few(self) -> Self:
+        kept = [origin for origin in self.steps if self.informants(origin) >= SMALLEST_GROUP]
+        return replace(self, edges={o: self.edges[o] for o in kept}, steps={o: self.steps[o] for o in kept})
+
+    def compact(self, horizons: Horizons) -> Self:
+        fit, reach = self.shareable(), self.basis.inclusive(horizons)
+        return replace(fit, steps={origin: steps.fewer(reach) for origin, steps in fit.steps.items()})
+
+
 class AalenJohansen(FittedMethod):
     route = REFERENCE
     continuous = True
@@ -80,7 +101,7 @@ class AalenJohansen(FittedMethod):
 
     def replicates(
         self, training: Training, seed: int, numbers: Sequence[int]
-    ) -> tuple[ReferenceFit, list[ReferenceFit]] | None:
+    ) -> tuple[ReferenceFit, list[ReferenceReplicates]] | None:
         if not training.origins or follows_later_values(training.view):
             return None
         whole = _fit_curves(training)
@@ -113,18 +134,19 @@ def _problems(cohort: Cohort, process: Process, weights: np.ndarray) -> list[Cox
     ]
 
 
-def _refit_curves(whole: ReferenceFit, training: Training, counts: np.ndarray) -> ReferenceFit:
-    cohort, reach, curves = training.cohort, whole.basis.inclusive(whole.horizons), {}
+def _refit_curves(whole: ReferenceFit, training: Training, counts: np.ndarray) -> ReferenceReplicates:
+    cohort, edges, steps = training.cohort, {}, {}
     for origin in whole.curves:
         process, rows = derive(cohort.graph, training.target, origin), cohort.members[origin]
-        problems = _problems(cohort, process, training.weights)
-        refits = [refit_cox(problem, problem.flat, counts) for problem in problems]
-        ticks, jumps = [refit.ticks for refit in refits], [refit.scaled for refit in refits]
-        steps = Gathered.of(ticks, [cohort.clock[own] for own in ticks], jumps, True, reach[1:])
+        problems = dict(zip(process.live_edges, _problems(cohort, process, training.weights), strict=True))
+        taken = [edge for edge, problem in problems.items() if len(problem.sets.ticks)] or process.live_edges[:1]
+        refits = [refit_cox(problems[edge], problems[edge].flat, counts) for edge in taken]
         present = np.where(training.weights[rows] @ counts[rows] > 0, 1.0, np.nan)
-        risk = np.broadcast_to(present[:, None], (len(refits), len(present), 1))
-        curves[origin] = whole.with_time(steps.outcomes(process, list(range(len(refits))), risk, reach), whole.horizons)
-    return replace(whole, curves=curves)
+        ticks, ends = [refit.ticks for refit in refits], whole.basis.inclusive(whole.horizons[1:])
+        jumps = [refit.scaled * present for refit in refits]
+        steps[origin] = Gathered.of(ticks, [cohort.clock[own] for own in ticks], jumps, True, ends)
+        edges[origin] = tuple(process.graph.edges[edge] for edge in taken)
+    return ReferenceReplicates(whole.basis, {}, whole.target, counts.shape[1], edges, steps)
 
 
 def _fit_curves(training: Training) -> ReferenceFit:

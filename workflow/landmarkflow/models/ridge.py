@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _LAST_STEP = 2e-5  # convergence is quadratic, so about the square of this is le
 _LAST_STEP_OF_A_REPLICATE = 5e-3  # leaves far less than the bootstrap's own Monte Carlo error
 _NO_INFORMATION = 1e-7  # in standardised units; an estimate on its way to infinity passes below it
 _MAX_ITERATIONS = 60
+_WIDE = 200  # parameters; choosing the strength then costs several steps, so it is done less often
 _LOG_STRENGTHS = np.linspace(np.log(1e-2), np.log(1e6), 75)
 # A wide log-normal prior on the strength. Without it a handful of events sends the choice to an extreme.
 _PRIOR_CENTRE, _PRIOR_SPREAD = np.log(15.0), 1.5
@@ -116,11 +118,12 @@ def maximise(
     strength = 0.0 if isinstance(penalty, str) else penalty
     if not len(params):
         return params, strength
+    wide = len(params) > _WIDE
     value, gradient, information = derivatives(params)
     for iteration in range(_MAX_ITERATIONS):
-        if choosing:
+        if choosing and not (wide and iteration % 2):
             previous, strength = strength, best_strength(params, gradient, information, ridge, design_effect)
-            choosing = abs(previous / strength - 1) > 0.02 and iteration < 15
+            choosing = abs(previous / strength - 1) > (0.3 if wide else 0.02) and iteration < 15
         if penalty == "none" and np.linalg.eigvalsh(information)[0] < _NO_INFORMATION:
             return None
         pull = strength * ridge
@@ -142,6 +145,12 @@ def maximise(
     return None
 
 
+@lru_cache(maxsize=2)
+def _unmixing(ridge: bytes, size: int) -> np.ndarray:
+    """To coordinates in which the ridge is a plain sum of squares."""
+    return np.linalg.inv(np.linalg.cholesky(np.frombuffer(ridge).reshape(size, size)))
+
+
 def best_strength(
     params: np.ndarray, gradient: np.ndarray, information: np.ndarray, ridge: np.ndarray, design_effect: float = 1.0
 ) -> float:
@@ -152,9 +161,12 @@ def best_strength(
     if not slopes.all():  # integrate out the intercepts
         free = ~slopes
         system = system - information[:, free] @ np.linalg.solve(information[np.ix_(free, free)], system[free])
-    unmix = np.linalg.inv(np.linalg.cholesky(ridge[np.ix_(slopes, slopes)]))
-    curvature, axes = np.linalg.eigh(unmix @ system[slopes, :-1][:, slopes] @ unmix.T)
-    signal = np.square(axes.T @ unmix @ system[slopes, -1])
+    information, pull = system[slopes, :-1][:, slopes], system[slopes, -1]
+    if np.count_nonzero(penalised := ridge[np.ix_(slopes, slopes)]) > len(pull) or (penalised.diagonal() != 1).any():
+        unmix = _unmixing(penalised.tobytes(), len(pull))
+        information, pull = unmix @ information @ unmix.T, unmix @ pull
+    curvature, axes = np.linalg.eigh(information)
+    signal = np.square(axes.T @ pull)
     strengths = np.exp(_LOG_STRENGTHS)[:, None]
     total = strengths + np.maximum(curvature, 0)
     evidence = (np.log(strengths / total) + signal / total).sum(1)

@@ -40,14 +40,25 @@ class Gathered:
             return cls(ends, _summed(times, jumps, ends), False)
         return cls(np.concatenate(times)[first], _summed(ticks, jumps, distinct), once)
 
-    def outcomes(self, process: Process, edges: Sequence[int], risk: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """(horizon, outcome, replicate and person), given the live edges' `risk` (edge, replicate, person)."""
-        hazards = (self.jumps[edges][..., None] * np.nan_to_num(risk)[:, None]).reshape(
+    def fewer(self, reach: np.ndarray) -> "Gathered":
+        """For saving: about `SAVED_STEPS`, among whose ends are those of `reach`."""
+        if self.move_once or len(self.ends) < 2 * SAVED_STEPS:
+            return self
+        stride = len(self.ends) // SAVED_STEPS
+        ends = np.union1d(self.ends[stride - 1 :: stride], reach)
+        ends = ends[ends <= reach[-1]]
+        return Gathered(ends, _summed([self.ends] * len(self.jumps), [*self.jumps], ends), False)
+
+    def outcomes(
+        self, process: Process, edges: Sequence[tuple[int, int]], risk: np.ndarray, reach: np.ndarray
+    ) -> np.ndarray:
+        """(horizon, outcome, replicate and person), given derived `edges` and `risk` (edge, replicate, person)."""
+        hazards = (self.jumps[..., None] * np.nan_to_num(risk)[:, None]).reshape(
             len(risk), len(self.ends), risk[0].size
         )
         start = np.zeros((len(process.graph.states), hazards.shape[-1]))
         start[process.origin] = 1
-        path = advance(start, [process.graph.edges[edge] for edge in process.live_edges], hazards, self.move_once)
+        path = advance(start, edges, hazards, self.move_once)
         outcomes = by_outcome(path[np.searchsorted(self.ends, reach, "right")], process)
         return np.where(np.isnan(risk).any(0).ravel(), np.nan, outcomes)
 
@@ -60,10 +71,10 @@ def _summed(places: Sequence[np.ndarray], jumps: Sequence[np.ndarray], ends: np.
     return np.array(sums)
 
 
-_STEPS = record(Gathered, plain("ends", "jumps", "move_once"))
+GATHERED = record(Gathered, plain("ends", "jumps", "move_once"))
 
 
-@saved_as("stepped", plain("formulas") | {"regressions": each(REGRESSION), "steps": _STEPS})
+@saved_as("stepped", plain("formulas") | {"regressions": each(REGRESSION), "steps": GATHERED})
 @dataclass(frozen=True)
 class SteppedFit(Fit):
     formulas: tuple[str, ...]  # by edge
@@ -82,15 +93,8 @@ class SteppedFit(Fit):
         return replace(self, steps=replace(self.steps, jumps=self.steps.jumps * public[:, None, None]))
 
     def compact(self, horizons: Horizons) -> Self:
-        fit, ends = self.shareable(), self.steps.ends
-        stride, reach = len(ends) // SAVED_STEPS or 1, self.basis.inclusive(horizons)
-        if self.steps.move_once or len(ends) < 2 * SAVED_STEPS:
-            return fit
-        fewer = np.union1d(ends[stride - 1 :: stride], reach)
-        fewer = fewer[fewer <= reach[-1]]
-        return replace(
-            fit, steps=Gathered(fewer, _summed([ends] * len(self.formulas), [*fit.steps.jumps], fewer), False)
-        )
+        fit = self.shareable()
+        return replace(fit, steps=fit.steps.fewer(self.basis.inclusive(horizons)))
 
     def _predict(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         x = {formula: design.matrix(people) for formula, design in self.designs.items()}
@@ -100,4 +104,8 @@ class SteppedFit(Fit):
         )
         linear = [fit.linear(x[self.formulas[edge]]) if (fit := self.regressions[edge]) else lacking for edge in live]
         risk = np.exp(np.clip(linear, -_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))
-        return self.steps.outcomes(process, live, risk, self.basis.inclusive(horizons))
+        steps, edges = (
+            replace(self.steps, jumps=self.steps.jumps[live]),
+            [process.graph.edges[e] for e in process.live_edges],
+        )
+        return steps.outcomes(process, edges, risk, self.basis.inclusive(horizons))

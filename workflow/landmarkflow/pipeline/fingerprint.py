@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from landmarkflow.errors import UserError, suggestion
-from landmarkflow.study.schema import Analysis
+from landmarkflow.study.analysis import Analysis
 from landmarkflow.study.sources import PACKAGED, missing_extra
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -59,9 +59,9 @@ def _packaged_file(path: str) -> Path:
 
 
 @cache
-def _code_files() -> list[str]:
+def _code_files() -> dict[str, Path]:
     paths = (path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".html", ".js", ".css"))
-    return sorted(path.relative_to(PACKAGE).as_posix() for path in paths)
+    return dict(sorted((path.relative_to(PACKAGE).as_posix(), path) for path in paths))
 
 
 @cache
@@ -73,8 +73,8 @@ def _digest_while(path: Path, changed: int, size: int) -> str:
 def code_digests() -> dict[str, str]:
     """Of the analysis code, and of the report's: a change to a chart refits nothing."""
     digests = {"analysis": hashlib.sha256(), "report": hashlib.sha256()}
-    for name in _code_files():
-        status = (path := PACKAGE / name).stat()
+    for name, path in _code_files().items():
+        status = path.stat()
         digest = digests["report" if name.startswith("report/") else "analysis"]
         digest.update(f"{name} {_digest_while(path, status.st_ctime_ns, status.st_size)}".encode())
     return {part: digest.hexdigest() for part, digest in digests.items()}

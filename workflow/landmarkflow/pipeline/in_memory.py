@@ -10,10 +10,10 @@ from landmarkflow.errors import UserError, suggestion
 from landmarkflow.models.direct import Multinomial
 from landmarkflow.models.saved import SavedModel
 from landmarkflow.models.saved_file import save_model
+from landmarkflow.pipeline.bootstrap_plan import BootstrapPlanner
 from landmarkflow.pipeline.data_files import DataFiles
 from landmarkflow.pipeline.files import replacing
 from landmarkflow.pipeline.memory import Memory
-from landmarkflow.pipeline.model_plan import ModelPlanner
 from landmarkflow.pipeline.new_people import Given, NewPredictions
 from landmarkflow.pipeline.stages.fitting import whole_training
 from landmarkflow.pipeline.workers import one_thread
@@ -25,7 +25,7 @@ from landmarkflow.study.targets import read_target
 class FittedStudy:
     def __init__(self, study: Study, files: DataFiles) -> None:
         self._study, self._memory = study, Memory()
-        self._planner = ModelPlanner(study, files, validate=False)
+        self._planner = BootstrapPlanner(study, files, validate=False)
         with one_thread():
             self._model = self._memory.get(self._planner.model()["fitted"])
 

@@ -36,20 +36,22 @@ def launch(
     except UserError as error:
         stop(results or default_results(file), str(error), 2)
     if arguments or not session.is_current:
-        _run_snakemake(session, [*_command(session, cores, slurm), *arguments])
+        _run_snakemake(session, _command(session, cores, slurm, arguments))
     if session.lock or not arguments:  # otherwise Snakemake only looked
         print(messages.close(session, time.monotonic() - began), flush=True)
 
 
-def _command(session: Session, cores: int, slurm: bool) -> list[str]:
+def _command(session: Session, cores: int, slurm: bool, arguments: Sequence[str]) -> list[str]:
     """It runs in the results folder, so that .snakemake lands there."""
     kind = "simulation" if isinstance(session.declared, Simulation) else "study"
     # Snakemake reads the values as YAML, of which JSON's quoting is a part.
     command = ["--config", f"{kind}={json.dumps(str(session.file), ensure_ascii=False)}", "results=."]
     command += ["--directory", str(session.results), "--snakefile", str(WORKFLOW / "Snakefile")]
     command += ["--workflow-profile", str(WORKFLOW / "profiles/default")]
+    if not arguments:  # only Snakemake's own summaries and reports read it
+        command.append("--drop-metadata")
     command += ["--profile", str(WORKFLOW / "profiles/slurm"), "--local-cores"] if slurm else ["--cores"]
-    return [*command, str(cores)]
+    return [*command, str(cores), *arguments]
 
 
 def _run_snakemake(session: Session, command: list[str]) -> None:

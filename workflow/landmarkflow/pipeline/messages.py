@@ -3,6 +3,7 @@
 import shutil
 import sys
 import threading
+import time
 
 from landmarkflow.pipeline.cache import address
 from landmarkflow.pipeline.files import write_json
@@ -11,6 +12,7 @@ from landmarkflow.pipeline.publication import Publication
 from landmarkflow.pipeline.session import Session, last_jobs, settings_of
 
 _FITTING = ("fit", "bootstrap", "inner_folds", "simulate")
+_LONG_RUN = 10  # seconds
 _CLEAR_LINE = "\r\033[K"
 
 
@@ -35,10 +37,29 @@ def explain(session: Session) -> str:
     return "\n".join(lines)
 
 
+def _work_of(job: Job) -> float:
+    """Roughly. Many fits in one job cost less than as many jobs, and a fit to all landmarks costs more."""
+    return job.passes**0.5 * (3 if job.key.model and job.key.landmark is None else 1)
+
+
 class Progress:
     def __init__(self, needed: list[Job]) -> None:
         self.waiting, self.done = {address(job) for job in needed}, 0
-        self._printing = threading.Lock()
+        self._printing, self._began = threading.Lock(), time.monotonic()
+        self._work = {address(job): _work_of(job) for job in needed}
+
+    def _time_left(self) -> str:
+        """At the pace so far, once the run has proved long."""
+        spent, left = time.monotonic() - self._began, sum(self._work[entry] for entry in self.waiting)
+        done = sum(self._work.values()) - left
+        if spent < _LONG_RUN or not left or done < left / 20:
+            return ""
+        seconds = spent * left / done
+        return (
+            f" (about {seconds / 60:.0f} min left)"
+            if seconds > 90
+            else f" (about {max(round(seconds, -1), 10):.0f} s left)"
+        )
 
     def finish(self, job: Job) -> None:
         with self._printing:
@@ -48,10 +69,10 @@ class Progress:
             self.done += len(finished)
             total = self.done + len(self.waiting)
             if sys.stdout.isatty():
-                line = f"[{'#' * (20 * self.done // total):<20}] {self.done}/{total} {job.label}"
+                line = f"[{'#' * (20 * self.done // total):<20}] {self.done}/{total}{self._time_left()} {job.label}"
                 print(_CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1], end="", flush=True)
-            elif job.function.__name__ in ("ingest", "score", "report", *_FITTING):
-                print(f"[{self.done}/{total}] {job.label}", flush=True)
+            elif job.function.__name__ in ("ingest", "score", "trajectories", "report", *_FITTING):
+                print(f"[{self.done}/{total}] {job.label}{self._time_left()}", flush=True)
 
 
 def close(session: Session, seconds: float) -> str:

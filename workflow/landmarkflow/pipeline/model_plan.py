@@ -1,4 +1,4 @@
-"""The order of work from the data to the fitted models. `study_plan` goes on from there to the report.
+"""The order of work from the data to the fitted models. `bootstrap_plan` and `study_plan` go on from there.
 
 Cached runs, `fit`, `check` and simulations all follow these, each as far as it needs. A job gets only the slice of
 the study that it depends on, so a change elsewhere leaves it alone.
@@ -7,11 +7,10 @@ the study that it depends on, so a change elsewhere leaves it alone.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from itertools import product
 from typing import Any, TypeVar
 
 from landmarkflow.pipeline.data_files import DataFiles
-from landmarkflow.pipeline.jobs import Job, Key, Output, Plan, shards
+from landmarkflow.pipeline.jobs import Job, Key, Output, Plan
 from landmarkflow.pipeline.stages import cohorts, fitting, predicting
 from landmarkflow.study.methods import DIRECT, REFERENCE, TRANSITION, Blend, Imported
 from landmarkflow.study.schema import EXTERNAL, STUDY, Study
@@ -21,7 +20,6 @@ from landmarkflow.study.targets.occupation import OCCUPATION
 
 Answer = TypeVar("Answer")
 
-_REPLICATES_PER_SHARD, _SAVED_SHARDS = 100, 2
 _FIT_RULES = {DIRECT: "fit_direct", TRANSITION: "fit_transitions", REFERENCE: "fit_reference"}
 
 
@@ -276,29 +274,3 @@ class ModelPlanner:
             stand_ins=study.stand_ins,
             per_target=[name for name, method in study.fitted_models.items() if method.per_target],
         )
-
-    def replicates(self, model: str, landmark: float, target: Target) -> list[Output]:
-        every = shards(self.study.bootstrap.replicates, _REPLICATES_PER_SHARD)
-        return [self.shard(model, landmark, target, numbers) for numbers in every]
-
-    def shard(self, model: str, landmark: float, target: Target, numbers: range) -> Output:
-        key, arguments = self._scope(model, landmark, target)
-        arguments |= {"seed": self.study.seed, "horizons": self.horizons, "replicates": numbers}
-        return self._add(fitting.bootstrap, replace(key, replicates=numbers), passes=len(numbers), **arguments)["fits"]
-
-    def archive(self, model: str, landmark: float, target: Target) -> Output:
-        key, arguments = self._scope(model, landmark, target)
-        fits = self.replicates(model, landmark, target)[:_SAVED_SHARDS]
-        landmarks = list(arguments["cohorts"])
-        return self._add(fitting.pack_replicates, key, shards=fits, landmarks=landmarks, horizons=self.horizons)[
-            "archive"
-        ]
-
-    @once
-    def model_file(self) -> Job:
-        study, archives = self.study, dict[tuple[str, str], list[Output]]()
-        for (name, method), target in product(study.fitted_models.items(), study.targets):
-            if study.bootstrap.replicates:
-                found = dict.fromkeys(self.archive(name, landmark, target) for landmark in study.landmarks)
-                archives[name, target.name if method.per_target else ""] = list(found)
-        return self._add(fitting.save_model, Key(), model=self.model()["fitted"], replicates=archives)

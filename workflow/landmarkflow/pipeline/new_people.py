@@ -19,13 +19,14 @@ from landmarkflow.models.saved_file import load_model
 from landmarkflow.pipeline.export import (
     INTERVAL_SCHEMA,
     NEW_PREDICTION_SCHEMA,
-    prediction_rows,
+    PredictionRows,
     write_csv_parts,
     write_parquet,
 )
 from landmarkflow.pipeline.files import read_json, replacing
 from landmarkflow.pipeline.fingerprint import file_digest
 from landmarkflow.pipeline.publication import Publication
+from landmarkflow.pipeline.workers import one_thread
 from landmarkflow.study.loading import validate
 from landmarkflow.study.sources import TableSource
 
@@ -88,10 +89,10 @@ class NewPredictions:
         self.written = self.left_out = 0
         self.marked: Counter[str] = Counter()  # input rows, by the column that marks them
 
-    def rows(self, for_spreadsheet: bool = False) -> Iterator[pa.Table]:
-        counted = None
+    def rows(self, **style: bool) -> Iterator[pa.Table]:
+        counted, lay_out = None, PredictionRows(**style)
         for block in predict_table(self.model, self.table, self.history, self.intervals):
-            rows = prediction_rows(block, EXTERNAL, for_spreadsheet)
+            rows = lay_out(block, EXTERNAL)
             self.written += len(rows)
             self.left_out += block.probability.size - len(rows)
             if block.ids is not counted:  # the blocks of one group of people share them
@@ -101,10 +102,8 @@ class NewPredictions:
             yield rows
 
     def frame(self) -> pd.DataFrame:
-        table = pa.concat_tables(self.rows())
-        text = pa.large_string()
-        plain = [field.with_type(text) if pa.types.is_dictionary(field.type) else field for field in table.schema]
-        return table.cast(pa.schema(plain)).to_pandas()
+        with one_thread():
+            return pa.concat_tables(self.rows(plain=True)).to_pandas(split_blocks=True)
 
     def write(self, output: Path) -> str:
         """By rename, so that a mistake in a late row leaves no partial file."""
@@ -114,7 +113,7 @@ class NewPredictions:
             raise UserError(f"{output} is the input. Choose another name for the output.")
         if output.suffix.lower() not in (".csv", ".parquet"):
             raise UserError(f"{output}: the output's name must end in .csv or .parquet.")
-        with replacing(output) as partial:
+        with replacing(output) as partial, one_thread():
             if output.suffix.lower() == ".parquet":
                 write_parquet(self.rows(), self.schema, partial)
             else:

@@ -1,11 +1,12 @@
-"""The order of work from the fitted models to the report."""
+"""The order of work from the fitted models and their replicates to the report."""
 
 from itertools import product
 from typing import Any
 
 from landmarkflow.evaluation import effects, specification, subgroups
+from landmarkflow.pipeline.bootstrap_plan import BootstrapPlanner
 from landmarkflow.pipeline.jobs import Job, Key, Output, Plan
-from landmarkflow.pipeline.model_plan import ModelPlanner, once
+from landmarkflow.pipeline.model_plan import once
 from landmarkflow.pipeline.stages import evaluating, fitting, reporting, tracing
 from landmarkflow.study.methods import REFERENCE
 from landmarkflow.study.names import fold
@@ -14,7 +15,7 @@ from landmarkflow.study.targets import Target
 from landmarkflow.study.targets.occupation import OCCUPATION
 
 
-class StudyPlanner(ModelPlanner):
+class StudyPlanner(BootstrapPlanner):
     def inspection(self, model: str, landmark: float, target: Target) -> Job:
         key, arguments = self._scope(model, landmark, target)
         has_hazards = arguments["method"].has_hazards
@@ -121,20 +122,14 @@ class StudyPlanner(ModelPlanner):
         study, by_model = self.study, self._by_model(landmark, target)
         question = {"landmark": landmark, "target": target, "horizons": self.horizons}
         question["profiles"] = self.description(landmark)["profiles"]
-        traces = {}
-        for name, fit in by_model["fits"].items():
-            key, refits = Key(landmark=landmark, model=name, target=target), self.replicates(name, landmark, target)
-            passes = 1 + study.bootstrap.replicates
-            traces[name] = self._add(tracing.trace, key, passes=passes, **question, fit=fit, replicates=refits)[
-                "traces"
-            ]
         return self._add(
             tracing.trajectories,
             Key(landmark=landmark, target=target),
             rows_for=tracing.TABLES,
             **question,
             **by_model,
-            traces=traces,
+            replicates={name: self.replicates(name, landmark, target) for name in study.fitted_models},
+            passes=1 + study.bootstrap.replicates,
             reach=self.outcomes(landmark, target)["reach"],
             pairs=self.alignment(landmark, target) if self.validate else {},
             stand_ins=study.stand_ins,

@@ -9,9 +9,11 @@ import threading
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager
 from multiprocessing.context import BaseContext
+from pathlib import Path
 
-_PRELOADED = ["numpy", "pandas", "pyarrow.parquet", "pydantic", "scipy.sparse", "statsmodels.discrete.discrete_model"]
+_PRELOADED = ["landmarkflow.pipeline.session", "statsmodels.discrete.discrete_model", "duckdb", "jinja2"]
 _ENVIRONMENT = {
+    "PYTHONSAFEPATH": "1",  # nor a copy in the working directory
     "OPENBLAS_NUM_THREADS": "1",  # so that the server has no threads when it forks
     # glibc would otherwise return each large temporary array to the system, and fault it in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
@@ -27,11 +29,13 @@ def warm() -> BaseContext:
 
     forkserver.set_forkserver_preload(_PRELOADED)
     outside = dict(os.environ)
-    os.environ.update(_ENVIRONMENT)
+    # The server does not take this process's sys.path, and must load this very copy of the package.
+    search = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.getenv("PYTHONPATH")]))
+    os.environ.update(_ENVIRONMENT, PYTHONPATH=search)
     try:
         forkserver.ensure_running()
     finally:  # a workflow that uses this one as a module keeps its own environment
-        for name in _ENVIRONMENT:
+        for name in (*_ENVIRONMENT, "PYTHONPATH"):
             del os.environ[name]
         os.environ.update(outside)
     return multiprocessing.get_context("forkserver")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,11 @@ from landmarkflow.evaluation import agreement, alignment, appraisal, subgroups, 
 from landmarkflow.evaluation.alignment import Pairs
 from landmarkflow.evaluation.folds import Folds
 from landmarkflow.evaluation.outcomes import FollowUp, Outcomes
-from landmarkflow.evaluation.predictions import APPARENT, HELD_OUT, ByOrigin, Predictions, scorable
+from landmarkflow.evaluation.predictions import APPARENT, EXTERNAL, HELD_OUT, ByOrigin, Predictions, scorable
 from landmarkflow.evaluation.scores import score_landmark
 from landmarkflow.evaluation.verdicts import Evidence, recommend, verdict_table
 from landmarkflow.models.new_people import Block
-from landmarkflow.pipeline.export import OUTCOME_SCHEMA, PREDICTION_SCHEMA, prediction_rows, write_parquet
+from landmarkflow.pipeline.export import OUTCOME_SCHEMA, PREDICTION_SCHEMA, PredictionRows, write_parquet
 from landmarkflow.pipeline.jobs import Outputs, stage
 from landmarkflow.study.estimand import Estimand
 from landmarkflow.study.names import fold
@@ -128,13 +129,15 @@ def _prediction_rows(
     cohort: Cohort, predictions: Mapping[str, Predictions], outcomes: Outcomes, extrapolated: ByOrigin
 ) -> Iterator[pa.Table]:
     """With repeated folds, the table holds the first repeat, so that its keys stay unique."""
-    for model, predicted in predictions.items():
-        for evaluation, by_origin in predicted.values.items():
-            for origin, values in by_origin.items():
-                process = derive(cohort.graph, outcomes.target, origin)
-                ids = cohort.people.ids[cohort.members[origin]]
-                for low in range(0, len(ids), _PEOPLE_PER_ROW_GROUP):
-                    part = slice(low, low + _PEOPLE_PER_ROW_GROUP)
+    lay_out = PredictionRows()
+    for origin, members in cohort.members.items():
+        process, everyone = derive(cohort.graph, outcomes.target, origin), cohort.people.ids[members]
+        for low, evaluation in product(range(0, len(everyone), _PEOPLE_PER_ROW_GROUP), (APPARENT, HELD_OUT, EXTERNAL)):
+            part = slice(low, low + _PEOPLE_PER_ROW_GROUP)
+            ids = everyone[part]
+            for model, predicted in predictions.items():
+                if (values := predicted.values.get(evaluation, {}).get(origin)) is not None:
                     by_person = values[0, ..., part], extrapolated[origin][:, part]
-                    block = Block(model, cohort.landmark, process, ids[part], outcomes.horizons, *by_person)
-                    yield prediction_rows(block, evaluation)
+                    yield lay_out(
+                        Block(model, cohort.landmark, process, ids, outcomes.horizons, *by_person), evaluation
+                    )

@@ -22,31 +22,15 @@ from landmarkflow.models.replicates import unpack
 from landmarkflow.models.saved import SavedModel
 from landmarkflow.pipeline.jobs import Outputs, stage
 from landmarkflow.study.methods import REFERENCE
-from landmarkflow.study.targets import Target
+from landmarkflow.study.targets import Target, derive
 
 TABLES = (*curves.COLUMNS, "transition_matrices")
-
-
-@stage("curves of {model}", "traces")
-def trace(
-    fit: Fitted,
-    replicates: Sequence[Sequence[Fitted]],
-    profiles: Mapping[int, People],
-    landmark: float,
-    target: Target,
-    horizons: Horizons,
-) -> Outputs:
-    fits = [fitted.at(landmark) for shard in ([fit], *replicates) for fitted in shard]
-    try:
-        return {"traces": curves.trace(fits, profiles, target, horizons)}
-    except UserError as error:
-        raise UserError(f"profiles: {error}") from None
 
 
 @stage("trajectories", "tables")
 def trajectories(
     fits: Mapping[str, Fitted],
-    traces: Mapping[str, curves.Traces],
+    replicates: Mapping[str, Sequence[Sequence[Fitted]]],
     follow_ups: Mapping[str, FollowUp],
     blends: Mapping[str, Weights],
     profiles: Mapping[int, People],
@@ -58,15 +42,29 @@ def trajectories(
     target: Target,
     horizons: Horizons,
 ) -> Outputs:
-    shown = {name: traced.within(follow_ups[name], horizons) for name, traced in traces.items()}
-    for name, weights in blends.items():
-        shown[name] = curves.blend_traces(shown, weights, stand_ins[name], reach, profiles)
-    shown = {name: shown[name] for name in models}
-    routes = [pair for pair in route_pairs(pairs, list(blends)) if set(pair) <= set(shown)]
     here = {name: fitted.at(landmark) for name, fitted in fits.items()}
-    tables = curves.trajectory_tables(
-        here[REFERENCE].basis.graph, shown, routes, profiles, target, landmark, horizons, reach
-    )
+    drawn = {name: [fitted.at(landmark) for shard in shards for fitted in shard] for name, shards in replicates.items()}
+    routes = [pair for pair in route_pairs(pairs, list(blends)) if set(pair) <= set(models)]
+    parts: list[tuple[str, pd.DataFrame]] = []
+    for origin, people in profiles.items():  # one at a time, or the replicates' curves could fill the memory
+        process = derive(here[REFERENCE].basis.graph, target, origin)
+        try:
+            traces = {name: curves.trace([fit, *drawn[name]], people, process, horizons) for name, fit in here.items()}
+        except UserError as error:
+            raise UserError(f"profiles: {error}") from None
+        traces = {
+            name: traced.within(follow_ups[name].covers(origin, traced.horizons), horizons)
+            for name, traced in traces.items()
+        }
+        for name, weights in blends.items():
+            traces[name] = curves.blend_traces(traces, weights, stand_ins[name], reach, people)
+        parts += curves.trajectory_rows(
+            {name: traces[name] for name in models}, routes, people, landmark, horizons, reach
+        )
+    tables = {
+        name: pd.concat([rows for table, rows in parts if table == name] or [pd.DataFrame(columns=columns)])
+        for name, columns in curves.COLUMNS.items()
+    }
     tables["transition_matrices"] = curves.matrix_table(here, profiles, follow_ups, target, horizons)
     return {"tables": tables}
 
