@@ -28,4 +28,5 @@ $(VENV)/bin/python:
 
 $(VENV)/.examples $(VENV)/.dev: $(VENV)/.%: pyproject.toml requirements.lock | $(VENV)/bin/python
 	$(INSTALL) ".[$*]"
+	$(VENV)/bin/python -m compileall -q workflow/landmarkflow
 	touch $@

@@ -259,6 +259,7 @@ def test_day_and_month_are_never_guessed(saved):
         max_size=4,
     )
 )
+@pytest.mark.slow
 def test_arbitrary_damage_is_read_or_refused_but_never_a_crash(tmp_path, edits):
     content = CLEAN.encode()
     for at, length, new in edits:

@@ -244,6 +244,7 @@ def layouts(frame):
 
 @settings(max_examples=8)
 @given(histories(CHAIN))
+@pytest.mark.slow
 def test_one_cohort_in_every_layout_and_format(tmp_path_factory, frame):
     frame = frame.assign(start=frame["start"] * 1.25, stop=frame["stop"] * 1.25)
     folder, expected = tmp_path_factory.mktemp("formats"), list(frame.itertuples(index=False, name=None))

@@ -143,7 +143,9 @@ def random_study(seed):
     return sample_of(visits, StateGraph.declare(truth.states)), (2.0 * unit,) if seed % 3 == 0 else ()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, 4, 5, 6, 7, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 1017))]
+)
 @pytest.mark.parametrize("penalty", ["auto", "none"])
 def test_random_studies_converge(seed, penalty):
     sample, cuts = random_study(seed)

@@ -40,6 +40,7 @@ def test_init_check_run_and_clean_in_a_folder_with_an_awkward_name(tmp_path):
     assert "Removed 0" in cli("clean", "study.yaml", cwd=folder).stdout
 
 
+@pytest.mark.slow
 def test_plain_snakemake_in_a_fresh_checkout_notices_edited_code_and_nothing_else(study, tmp_path):
     for name in ("workflow", "profiles"):
         shutil.copytree(ROOT / name, tmp_path / name)
@@ -75,6 +76,7 @@ def test_plain_snakemake_in_a_fresh_checkout_notices_edited_code_and_nothing_els
     assert "holds the results of another study" in refused
 
 
+@pytest.mark.slow
 def test_the_python_api_on_one_core_gives_the_same_tables(study, tmp_path):
     assert published(landmarkflow.run(study[0], tmp_path, cores=1)) == study[1]
     with pytest.raises(
@@ -104,6 +106,7 @@ def test_a_terminal_without_a_states_letters_gets_escapes(tmp_path):
     assert r"Gu\xe9ri" in cli("check", file, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
 
 
+@pytest.mark.slow
 def test_plain_snakemake_escapes_such_letters_too(tmp_path):
     file = write_study(tmp_path, tables(100), models={"modèle": {"method": "cox"}})
     snakemake = [sys.executable, "-m", "snakemake", "--cores", "all", "--snakefile", ROOT / "Snakefile"]
@@ -153,6 +156,7 @@ def test_the_same_command_resumes(study, tmp_path, how):
     assert how == "full disk" or "study data" not in computed(tmp_path)
 
 
+@pytest.mark.slow
 def test_two_runs_into_one_folder_take_turns(study, tmp_path):
     with start(study[0], tmp_path) as one, start(study[0], tmp_path) as two:
         said = one.communicate()[0] + two.communicate()[0]

@@ -83,6 +83,7 @@ def test_a_held_out_difference_is_widened_by_the_noise_of_refitting(refitted, fa
     assert widened / plain == pytest.approx(factor)
 
 
+@pytest.mark.slow
 def test_equally_good_models_seldom_get_a_winner():
     pair = EQUAL_PAIRS["direct, one real predictor each"]
     wins = [bool(winner(seed, *pair, scenario(400), [1])) for seed in range(60)]

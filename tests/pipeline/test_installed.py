@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, published, tables, write_study
+from tests.helpers import CLASSIC, ROOT, published, tables, write_study
 
 
 def call(*command, cwd, status=0):
@@ -44,7 +44,7 @@ def test_init_then_run_writes_a_report(tmp_path, source):
 @pytest.mark.slurm
 def test_slurm_gives_the_tables_of_a_local_run(tmp_path):
     landmarkflow = install(tmp_path, "wheel", "[slurm]")
-    study = write_study(tmp_path / "my study", tables(500), bootstrap={"replicates": 150})
+    study = write_study(tmp_path / "my study", tables(500), models=CLASSIC, bootstrap={"replicates": 150})
     call(landmarkflow, "run", study, "--results", "local", cwd=study.parent)
     slurm = ["bash", Path(__file__).with_name("start-slurm.sh"), tmp_path / "slurm"]
     call(*slurm, landmarkflow, "run", study, "--results", "cluster", "--slurm", cwd=study.parent)

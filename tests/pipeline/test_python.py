@@ -38,6 +38,7 @@ def test_fit_gives_the_models_of_a_run_and_writes_nothing(fitted, tmp_path, monk
     assert set(expected["model"]) == {"direct", "transition", "flexible", "blend", "reference"}
 
 
+@pytest.mark.slow
 def test_a_mapping_with_paths_gives_the_tables_of_its_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     models = {"m": {"method": "cox"}}

@@ -79,6 +79,7 @@ def test_every_rule_names_what_its_stage_reads_and_writes(tmp_path):
     assert declared == planned
 
 
+@pytest.mark.slow
 def test_looking_shows_the_whole_workflow_and_changes_nothing(folder):
     before = everything(folder / "out")
     assert "Nothing to be done" in snakemake(folder, "-n")
@@ -102,6 +103,7 @@ def test_looking_shows_the_whole_workflow_and_changes_nothing(folder):
     assert everything(folder / "out") == before
 
 
+@pytest.mark.slow
 def test_forcerun_recomputes_a_rule_and_what_follows(folder):
     before = published(folder / "out")
     for path in folder.glob("out/cache/fit_direct/*/*"):
@@ -113,6 +115,7 @@ def test_forcerun_recomputes_a_rule_and_what_follows(folder):
     assert published(folder / "out") == before
 
 
+@pytest.mark.slow
 def test_until_stops_short_and_a_published_file_as_the_target_brings_all_up_to_date(folder):
     before = everything(folder / "out")
     write_study(folder, **SMALL | {"seed": 2})
@@ -143,6 +146,7 @@ def test_it_works_as_a_module_with_no_profile(first):
     assert "Nothing to be done" in snakemake(folder, "mine.txt", profile=[], snakefile="Snakefile")
 
 
+@pytest.mark.slow
 def test_without_the_profile_a_failure_keeps_the_results(folder):
     before = everything(folder / "out")
     write_study(folder, {"events.csv": events(p="Dead 0, Well 1, Well 2")}, **SMALL)
@@ -151,6 +155,7 @@ def test_without_the_profile_a_failure_keeps_the_results(folder):
     assert everything(folder / "out") == before
 
 
+@pytest.mark.slow
 def test_a_full_disk_while_publishing_keeps_the_results_whole_however_often(folder):
     before = everything(folder / "out")
     for title in ("Second", "Third"):
@@ -164,6 +169,7 @@ def test_a_full_disk_while_publishing_keeps_the_results_whole_however_often(fold
         assert everything(folder / "out") == before
 
 
+@pytest.mark.slow
 def test_a_zero_filled_file_in_the_cache_is_computed_again_and_not_published(folder):
     before = everything(folder / "out")
     for path in (
@@ -204,6 +210,7 @@ def test_nobody_reads_half_a_set(folder, monkeypatch):
         earlier["scores"]
 
 
+@pytest.mark.slow
 def test_one_study_does_not_silently_replace_anothers_results(first, tmp_path):
     for name in "ab":
         shutil.copytree(first, tmp_path / name, ignore=shutil.ignore_patterns("out", ".snakemake"))

@@ -42,6 +42,7 @@ def test_the_true_probabilities_are_the_simulated_frequencies(edges):
             assert (np.abs((seen - truth).sum(1)) < 3.5 * np.sqrt((truth * (1 - truth)).sum(1))).all()
 
 
+@pytest.mark.slow
 def test_the_default_blend_beats_both_unpenalised_routes():
     declared = shipped("routes")
     del declared["models"]["semi_markov"]

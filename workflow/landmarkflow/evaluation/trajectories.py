@@ -132,7 +132,7 @@ def matrix_table(
     target: Target,
     declared: Horizons,
 ) -> pd.DataFrame:
-    rows = []
+    keys, blocks = [], []
     for model, fit in fits.items():
         for origin in set(profiles) & set(fit.shareable().basis.origins):
             process = derive(fit.basis.graph, target, origin)
@@ -146,9 +146,14 @@ def matrix_table(
                 check_vectors(chances, 0)
                 if fit.basis.few_in(state):
                     continue
-                keys = (model, target.name, fit.basis.landmark, states[origin], start, stop, states[state])
-                rows += [(people.ids[person], *keys, states[to], p) for (to, person), p in np.ndenumerate(chances)]
-    return pd.DataFrame(rows, columns=MATRIX_COLUMNS).dropna()
+                keys.append((model, target.name, fit.basis.landmark, states[origin], start, stop, states[state]))
+                blocks.append((np.tile(people.ids, len(states)), np.repeat(states, len(people)), chances.ravel()))
+    if not blocks:
+        return pd.DataFrame(columns=MATRIX_COLUMNS)
+    rows = pd.DataFrame(keys, columns=MATRIX_COLUMNS[1:-2])
+    rows = rows.take(np.repeat(np.arange(len(rows)), [len(chances) for *_, chances in blocks]))
+    profile, to, probability = map(np.concatenate, zip(*blocks, strict=True))
+    return rows.assign(profile=profile, to=to, probability=probability)[MATRIX_COLUMNS].dropna()
 
 
 def profile_table(

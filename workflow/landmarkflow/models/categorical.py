@@ -38,8 +38,9 @@ class Categorical:
             return np.full((len(self.counts), replicates * x.shape[1]), np.nan)
         linear = self.regression.linear(x).reshape(len(self.seen), -1)
         odds = np.exp(linear - linear.max(0))
-        probability = np.zeros((len(self.counts), linear.shape[1]))
-        probability[self.seen] = odds / odds.sum(0)
+        total = odds.sum(0)
+        probability = np.zeros((len(self.counts), 1)) * total  # NaN throughout for a replicate without a fit
+        probability[self.seen] = odds / total
         return probability
 
     def support(self, names: Sequence[str], possible: Sequence[int]) -> Support:

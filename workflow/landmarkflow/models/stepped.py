@@ -24,6 +24,7 @@ class Gathered:
     ends: np.ndarray  # (step,) times
     jumps: np.ndarray  # (edge, step, replicate)
     move_once: bool
+    exact: bool  # the jumps happen at the ends; otherwise they are spread over the steps
 
     @classmethod
     def of(
@@ -37,22 +38,29 @@ class Gathered:
         """From each edge's jumps (tick, replicate). A few stay as they are; many give constant rates between `ends`."""
         distinct, first = np.unique(np.concatenate(ticks), return_index=True)
         if len(distinct) > 2 * len(ends):
-            return cls(ends, _summed(times, jumps, ends), False)
-        return cls(np.concatenate(times)[first], _summed(ticks, jumps, distinct), once)
+            return cls(ends, _summed(times, jumps, ends), False, False)
+        return cls(np.concatenate(times)[first], _summed(ticks, jumps, distinct), once, True)
 
     def fewer(self, reach: np.ndarray) -> "Gathered":
         """For saving: about `SAVED_STEPS`, among whose ends are those of `reach`."""
-        if self.move_once or len(self.ends) < 2 * SAVED_STEPS:
+        if self.exact:
             return self
-        stride = len(self.ends) // SAVED_STEPS
+        stride = len(self.ends) // SAVED_STEPS or 1
         ends = np.union1d(self.ends[stride - 1 :: stride], reach)
-        ends = ends[ends <= reach[-1]]
-        return Gathered(ends, _summed([self.ends] * len(self.jumps), [*self.jumps], ends), False)
+        return self._between(ends[ends <= reach[-1]])
+
+    def _between(self, ends: np.ndarray) -> "Gathered":
+        """The same constant rates, over other steps."""
+        place = np.interp(np.append(0, ends), np.append(0, self.ends), np.arange(len(self.ends) + 1))
+        shares = np.diff(np.clip(place[:, None] - np.arange(len(self.ends)), 0, 1), axis=0)
+        return replace(self, ends=ends, jumps=shares @ self.jumps)
 
     def outcomes(
         self, process: Process, edges: Sequence[tuple[int, int]], risk: np.ndarray, reach: np.ndarray
     ) -> np.ndarray:
         """(horizon, outcome, replicate and person), given derived `edges` and `risk` (edge, replicate, person)."""
+        if not self.exact and not np.isin(wanted := reach[reach > 0], self.ends).all():
+            return self._between(np.union1d(self.ends, wanted)).outcomes(process, edges, risk, reach)
         hazards = (self.jumps[..., None] * np.nan_to_num(risk)[:, None]).reshape(
             len(risk), len(self.ends), risk[0].size
         )
@@ -71,7 +79,7 @@ def _summed(places: Sequence[np.ndarray], jumps: Sequence[np.ndarray], ends: np.
     return np.array(sums)
 
 
-GATHERED = record(Gathered, plain("ends", "jumps", "move_once"))
+GATHERED = record(Gathered, plain("ends", "jumps", "move_once", "exact"))
 
 
 @saved_as("stepped", plain("formulas") | {"regressions": each(REGRESSION), "steps": GATHERED})

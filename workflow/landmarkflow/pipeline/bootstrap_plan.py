@@ -18,7 +18,7 @@ class BootstrapPlanner(ModelPlanner):
 
     def shard(self, model: str, landmark: float, target: Target, numbers: range) -> Output:
         key, arguments = self._scope(model, landmark, target)
-        arguments |= {"seed": self.study.seed, "horizons": self.horizons, "replicates": numbers}
+        arguments |= {"seed": self.study.seed, "replicates": numbers}
         return self._add(fitting.bootstrap, replace(key, replicates=numbers), passes=len(numbers), **arguments)["fits"]
 
     def archive(self, model: str, landmark: float, target: Target) -> Output:

@@ -21,6 +21,7 @@ from landmarkflow.report.sections import sections
 
 _FOLDER = Path(__file__).parent
 _SHOWN = ("title", "caption", "selectors", "specs", "panel", "across", "most_columns")
+_MOST_ROWS = 250_000  # more would not fit, so are not worth packing
 _DATA_BUDGET = 3_500_000  # characters; with the scripts, the page stays under 5 MB
 
 
@@ -62,8 +63,9 @@ def render(
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     parts = sections(results)
-    packed = {exhibit.name: _packed(exhibit) for exhibits in parts.values() for exhibit in exhibits}
-    places = {*packed, "notes"}
+    exhibits = [exhibit for section in parts.values() for exhibit in section]
+    packed = {exhibit.name: _packed(exhibit) for exhibit in exhibits if len(exhibit.data) <= _MOST_ROWS}
+    places = {"notes", *(exhibit.name for exhibit in exhibits)}
     while sum(map(len, packed.values())) > _DATA_BUDGET:  # the largest give way to the name of their table
         del packed[max(packed, key=lambda name: len(packed[name]))]
     choices = results.choices

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from landmarkflow.data.covariates import People
-from landmarkflow.models.base import DrawnFit, Horizons, MatrixRow, by_outcome, saved_as
+from landmarkflow.models.base import DrawnFit, Groups, Horizons, MatrixRow, by_outcome, saved_as
 from landmarkflow.models.equations import Size
 from landmarkflow.models.flexible.bases import Functions
 from landmarkflow.models.flexible.likelihood import LARGEST_LOG_RATE
@@ -22,6 +22,7 @@ from landmarkflow.models.support import Support
 from landmarkflow.storable import storable
 from landmarkflow.study.targets import Process
 
+_FEW_PEOPLE = 2_000
 _AGEING_STEPS = 25  # in the window, besides the model's own cuts
 
 
@@ -100,7 +101,7 @@ class Hazards:
         return replace(self, edges=tuple(replace(edge, coefficients=edge.coefficients[draws]) for edge in self.edges))
 
 
-def _ageing_steps(window: float, hazards: list[EdgeHazard]) -> np.ndarray:
+def _ageing_steps(window: float, hazards: Sequence[EdgeHazard]) -> np.ndarray:
     """Even steps, but ever finer ones near the landmark if stays are short beside them."""
     usual = min(float(np.median(hazard.sojourn_cuts)) for hazard in hazards if hazard.sojourn_cuts is not None)
     steps = [0.0]
@@ -157,37 +158,70 @@ class FlexibleFit(DrawnFit):
         if all(hazard.sojourn_cuts is None for hazard in self.hazards.edges):
             for start, stop in pairwise([0, *horizons]):
                 for state in set(process.reachable) & set(process.graph.transient):
-                    yield start, stop, state, self._states(people, process, state, start, [stop])[0]
+                    yield (
+                        start,
+                        stop,
+                        state,
+                        self._states([(people, state)], process, process.live_edges, start, [stop])[0],
+                    )
 
     def _outcomes(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
-        return by_outcome(self._states(people, process, process.origin, 0, horizons), process)
+        return by_outcome(self._states([(people, process.origin)], process, process.live_edges, 0, horizons), process)
 
-    def _states(self, people: People, process: Process, state: int, since: float, horizons: Horizons) -> np.ndarray:
-        """(horizon, derived state, draw and person), from being in `state` at the time `since` after the landmark."""
+    def _predict_groups(self, groups: Groups, horizons: Horizons) -> dict[Process, np.ndarray]:
+        """A few people take no longer than one, so origins with one graph and one kind of step go together."""
+        if self.replicates > 1 or sum(map(len, groups.values())) > _FEW_PEOPLE:
+            return super()._predict_groups(groups, horizons)
+        batches: dict[object, list[Process]] = {}
+        for process in groups:
+            live = (self.hazards.edges[process.study_edges[edge]] for edge in process.live_edges)
+            batches.setdefault((process.graph, any(edge.sojourn_cuts is not None for edge in live)), []).append(process)
+        predicted = {}
+        for batch in batches.values():
+            edges = sorted({edge for process in batch for edge in process.live_edges})
+            states = self._states(
+                [(groups[process], process.origin) for process in batch], batch[0], edges, 0, horizons
+            )
+            parts = np.split(states, np.cumsum([len(groups[process]) for process in batch]), axis=-1)
+            predicted |= {process: by_outcome(part, process) for process, part in zip(batch, parts, strict=False)}
+        return predicted
+
+    def _sojourns(self, people: People, state: int) -> np.ndarray:
+        given = people.columns["sojourn"].values if "sojourn" in people.columns else np.full(len(people), np.nan)
+        return np.where(np.isnan(given), self.usual_sojourn.get(state, np.nan), given)
+
+    def _states(
+        self,
+        starts: Sequence[tuple[People, int]],
+        process: Process,
+        live: Sequence[int],
+        since: float,
+        horizons: Horizons,
+    ) -> np.ndarray:
+        """(horizon, derived state, draw and person), for groups in some state `since` that long after the landmark."""
+        origin = np.concatenate([np.full(len(people), state) for people, state in starts])
         timing, landmark, draws = self.hazards.timing, self.basis.landmark, self.hazards.draws
-        hazards = [self.hazards.edges[process.study_edges[edge]] for edge in process.live_edges]
-        edges = [process.graph.edges[edge] for edge in process.live_edges]
+        hazards = [self.hazards.edges[process.study_edges[edge]] for edge in live]
+        edges = [process.graph.edges[edge] for edge in live]
         factors = {
-            edge: factor for edge, hazard in enumerate(hazards) if (factor := hazard.sojourn_factor(len(people)))
+            edge: factor for edge, hazard in enumerate(hazards) if (factor := hazard.sojourn_factor(len(origin)))
         }
         begin, *ends = timing.settled(landmark + np.array([since, *horizons]))
         # With sojourns the steps are approximate, so they must not depend on the horizons that are asked for.
-        bounds = timing.settled(landmark + _ageing_steps(self.basis.window, hazards)) if factors else ends
+        bounds = timing.settled(landmark + _ageing_steps(self.basis.window, self.hazards.edges)) if factors else ends
         times = np.union1d(timing.cuts[(timing.cuts > begin) & (timing.cuts < max(bounds))], [begin, *bounds])
-        start = np.zeros((len(process.graph.states), draws * len(people)))
-        start[state] = 1
+        start = 1.0 * (np.arange(len(process.graph.states))[:, None] == np.tile(origin, draws))
         if len(times) == 1:
             return np.repeat(start[None], len(horizons), axis=0)
         middle = timing.middles[np.searchsorted(timing.cuts[1:-1], (times[1:] + times[:-1]) / 2)]
         moments = Evaluated(np.array([middle, np.maximum(middle - landmark, 0), np.full(len(middle), landmark)]))
-        of_person = Evaluated(self.hazards.predictors.matrix(people, landmark))
+        of_person = Evaluated(np.hstack([self.hazards.predictors.matrix(people, landmark) for people, _ in starts]))
         rates = np.array([hazard.rates(of_person, moments) for hazard in hazards])
         if not factors:
             return advance(start, edges, rates * np.diff(times)[:, None], timing.move_once)[
                 np.searchsorted(times, ends)
             ]
-        given = people.columns["sojourn"].values if "sojourn" in people.columns else np.full(len(people), np.nan)
-        sojourn = np.where(np.isnan(given), self.usual_sojourn.get(state, np.nan), given)
+        sojourn = np.concatenate([self._sojourns(*group) for group in starts])
         path = ageing_path(start, edges, rates, times, factors, np.tile(sojourn, draws), timing.move_once)
         place = np.interp(ends, times, np.arange(len(times)))
         below, share = np.minimum(place.astype(int), len(times) - 2), place[:, None, None]

@@ -46,10 +46,10 @@ def ageing_path(
     path = np.zeros((len(times), *start.shape))
     path[0] = start
     groups = {state: np.vstack([start[[state]], np.zeros((len(widths), start.shape[1]))]) for state in aged}
+    exits_of = {state: [edge for edge, (source, _) in enumerate(edges) if source == state] for state, _ in edges}
     for step, width in enumerate(widths):
         staying, arriving = path[step].copy(), np.zeros_like(start)
-        for state in {source for source, _ in edges}:
-            exits = [edge for edge, (source, _) in enumerate(edges) if source == state]
+        for state, exits in exits_of.items():
             mass = groups[state][: step + 1] if state in aged else staying[[state]]
             hazards = np.empty((len(exits), *mass.shape))
             for hazard, edge in zip(hazards, exits, strict=True):
