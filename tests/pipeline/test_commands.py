@@ -126,7 +126,9 @@ def start(file, results, **options):
     )
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "kill", "full disk"])
+@pytest.mark.parametrize(
+    "how", ["kill", *(pytest.param(how, marks=pytest.mark.slow) for how in ("ctrl-c", "full disk"))]
+)
 def test_the_same_command_resumes(study, tmp_path, how):
     if how == "full disk":  # no file may grow past this, which the chart scripts do
         limit = (200_000, 200_000)

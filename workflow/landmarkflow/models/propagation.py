@@ -161,16 +161,18 @@ def _move_once(rows: list[np.ndarray], jumps: list[tuple[int, int, np.ndarray]])
 
 def _move_freely(state: np.ndarray, jumps: list[tuple[int, int, np.ndarray]], bound: float) -> None:
     """The matrix exponential by uniformisation: a Poisson number of chances to move, `bound` on average."""
+    sources, destinations, rates = (np.array(part) for part in zip(*jumps, strict=True))
+    states = np.arange(len(state))[:, None]
+    arrives, staying = 1.0 * (states == destinations), np.maximum(bound - (states == sources) @ rates, 0)
     term, chance = state * np.exp(-bound), 1.0
     state[:] = term
     for order in count(1):
-        following = term * bound
-        for source, destination, rate in jumps:
-            flow = term[source] * rate
-            following[source] -= flow
-            following[destination] += flow
-        term, chance = following / order, chance * bound / order
+        arriving = arrives @ (term[sources] * rates)
+        term *= staying
+        term += arriving
+        term *= 1 / order
         state += term
+        chance *= bound / order
         if chance * bound < 1e-16:
             return
 

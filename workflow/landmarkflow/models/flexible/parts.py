@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from math import prod
 
 import numpy as np
@@ -28,7 +28,7 @@ class Part:
     person: tuple[Functions, ...] = ()
     moment: Functions | None = None
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return 1 if self.moment is None else len(self.moment), prod(map(len, self.person))
 
