@@ -95,8 +95,11 @@ def test_expected_times_fill_the_horizon_and_differences_are_paired(results):
     np.testing.assert_allclose(differences["difference"].sort_index(), gap, atol=1e-12)
 
 
-@pytest.mark.parametrize("model", ["markov", "steps"])
-def test_the_exported_matrices_multiply_to_the_prediction(results, model):
+@pytest.mark.parametrize("model", ["markov", "steps", "flexible"])
+def test_the_exported_matrices_multiply_to_the_prediction(results, model, tmp_path):
+    if model == "flexible":
+        study = {"landmarks": [1], "horizons": [1, 2.5], "profiles": {"p": PROFILE}, "predictors": "x + z + site"}
+        results = run(tmp_path, frames(400), models={model: {"method": model}}, **study)
     cell = f"model == '{model}' and target == 'occupation' and landmark == 1 and origin == 'Ill'"
     matrices = [
         [

@@ -156,14 +156,12 @@ class FlexibleFit(DrawnFit):
     def matrices(self, people: People, process: Process, horizons: Horizons) -> Iterator[MatrixRow]:
         """From each horizon to the next, unless what happens then depends on the sojourn."""
         if all(hazard.sojourn_cuts is None for hazard in self.hazards.edges):
+            states = sorted(set(process.reachable) & set(process.graph.transient))
             for start, stop in pairwise([0, *horizons]):
-                for state in set(process.reachable) & set(process.graph.transient):
-                    yield (
-                        start,
-                        stop,
-                        state,
-                        self._states([(people, state)], process, process.live_edges, start, [stop])[0],
-                    )
+                rows = self._states([(people, state) for state in states], process, process.live_edges, start, [stop])
+                by_state = rows.reshape(-1, self.hazards.draws, len(states), len(people))
+                for place, state in enumerate(states):
+                    yield start, stop, state, by_state[:, :, place].reshape(len(by_state), -1)
 
     def _outcomes(self, people: People, process: Process, horizons: Horizons) -> np.ndarray:
         return by_outcome(self._states([(people, process.origin)], process, process.live_edges, 0, horizons), process)
