@@ -174,7 +174,7 @@ class FlexibleFit(DrawnFit):
         for process in groups:
             live = (self.hazards.edges[process.study_edges[edge]] for edge in process.live_edges)
             batches.setdefault((process.graph, any(edge.sojourn_cuts is not None for edge in live)), []).append(process)
-        predicted = {}
+        predicted: dict[Process, np.ndarray] = {}
         for batch in batches.values():
             edges = sorted({edge for process in batch for edge in process.live_edges})
             states = self._states(
