@@ -39,7 +39,7 @@ def ratio_coverage(simulation: Simulation, cohorts: int) -> Iterator[Row]:
     for replicate in range(cohorts):
         planner, memory = plan_replicate(simulation, simulation.scenarios["only"], replicate), Memory()
         for model, ratio in TRUE_RATIOS.items():
-            effects = memory.get(planner.inspection(model, 0, OCCUPATION))["effects"]
+            effects = memory.get(planner.inspection(model, 0, OCCUPATION)["tables"])["effects"]
             truth = np.where(effects["term"] == "z", ratio, 1)
             covered = ((effects["lower"] <= truth) & (truth <= effects["upper"])).to_numpy()
             yield {"what": "ratio of the strong predictor", "model": model, "value": covered[0]}
