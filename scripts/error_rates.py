@@ -58,17 +58,15 @@ def planned(
 
 def winner(seed: int, first: Model, second: Model, design: Scenario, landmarks: Sequence[float] = (0, 1, 2)) -> str:
     """The primary verdict: "first", "second" or "" for neither."""
-    verdicts = Memory().get(planned(seed, design, landmarks, first=first, second=second).verdicts(OCCUPATION))[
-        "verdicts"
-    ]
+    tables = planned(seed, design, landmarks, first=first, second=second).verdicts(OCCUPATION)
+    verdicts = Memory().get(tables)["verdicts"]
     verdict = verdicts.query("family == 'primary'")["verdict"].item()
     return "" if verdict == CANNOT_TELL else verdict.split()[0]
 
 
 def assumption_checks(seed: int, design: Scenario) -> pd.DataFrame:
-    return (
-        Memory().get(planned(seed, design, [1], cox=ROUTES[1]).inspection("cox", 1, OCCUPATION))["assumptions"].dropna()
-    )
+    job = planned(seed, design, [1], cox=ROUTES[1]).inspection("cox", 1, OCCUPATION)
+    return Memory().get(job["tables"])["assumptions"].dropna()
 
 
 def truth_under_censoring(seed: int) -> dict[str, float]:
