@@ -33,7 +33,7 @@ SUPPORT_COLUMNS += ["events_per_parameter", "effective_size", "largest_weight", 
 BALANCE_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group", "subjects", "mean_weight", "status"]
 LEFT_OUT_COLUMNS = ["cohort", "target", "landmark", "horizon", "variable", "group", "subjects", "left_out"]
 CHECK_COLUMNS = ["model", "evaluation", "target", "landmark", "check", "value", "status"]
-_BALANCED_WITHIN = 0.2
+BALANCED_WITHIN = 0.2
 _LAST_SEEN = "not scored, since it predicts the state last seen and not the true state"
 _EXTRAPOLATED = "extrapolated and not scored for {:,} with under a {:.0%} chance of being followed this long"
 
@@ -97,7 +97,7 @@ def balance_table(
         weights = weights[used]
         for variable, group, size, (mean, square) in groups.means(np.array([weights, weights**2]), used):
             error = np.sqrt(max(square - mean**2, weights.var()) / size)
-            status = "unbalanced" if abs(mean - 1) > max(_BALANCED_WITHIN, 3 * error) else "ok"
+            status = "unbalanced" if abs(mean - 1) > max(BALANCED_WITHIN, 3 * error) else "ok"
             rows.append((role, outcomes.target.name, cohort.landmark, horizon, variable, group, size, mean, status))
     return pd.DataFrame(rows, columns=BALANCE_COLUMNS)
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from landmarkflow.models.base import Fitted, faint
-from landmarkflow.models.censoring import fit_censoring
 from landmarkflow.models.imputation import count_imputations, imputed
 from landmarkflow.models.training import Training
 from landmarkflow.study.methods import FittedMethod
@@ -44,12 +43,5 @@ def _refitted(
 ) -> tuple[Fitted, list[Fitted]]:
     if penalty := getattr(method, "penalty", None):
         method = method.model_copy(update={"penalty": faint(penalty)})
-    whole, fits = method.fit(training, None), []
-    for number in numbers:
-        sample = training.sample.replicate(seed, number)
-        censorings = {
-            landmark: fit_censoring(sample.at(landmark), model.design.formula, like=model)
-            for landmark, model in training.censorings.items()
-        }
-        fits.append(method.fit(replace(training, sample=sample, censorings=censorings), whole))
-    return whole, fits
+    whole = method.fit(training, None)
+    return whole, [method.fit(training.on(training.sample.replicate(seed, number)), whole) for number in numbers]

@@ -14,7 +14,6 @@ from landmarkflow.data.histories import CENSORED, run_starts
 from landmarkflow.data.sample import AtLandmark, Sample
 from landmarkflow.data.visit_pairs import VisitPairs
 from landmarkflow.models.categorical import fit_probabilities
-from landmarkflow.models.censoring import fit_censoring
 from landmarkflow.models.training import Training
 from landmarkflow.study.graph import StateGraph
 from landmarkflow.study.limits import SMALLEST_GROUP
@@ -41,12 +40,7 @@ def imputed(training: Training, variables: Sequence[str], most: int | None = Non
     chains = {landmark: _of_cohort(sample.at(landmark, training.condition), variables) for landmark in sample.cohorts}
     for number in range(min(count, most or count)):
         completed = {landmark: chain.draw(number) for landmark, chain in chains.items()}
-        filled = replace(sample, imputation=number, completed=completed)
-        censorings = {
-            landmark: fit_censoring(filled.at(landmark), model.design.formula, like=model)
-            for landmark, model in training.censorings.items()
-        }
-        yield replace(training, sample=filled, censorings=censorings)
+        yield training.on(replace(sample, imputation=number, completed=completed))
 
 
 def _of_cohort(view: AtLandmark, variables: Sequence[str]) -> "_Chain":

@@ -8,7 +8,7 @@ from landmarkflow.data.cohort import Cohort, Paths
 from landmarkflow.data.covariates import Column
 from landmarkflow.data.design import Design
 from landmarkflow.data.expressions import numbers
-from landmarkflow.data.histories import CENSORED, run_ends
+from landmarkflow.data.histories import CENSORED, last_by, run_ends
 from landmarkflow.study.formula import column_behind, summary_named
 
 
@@ -17,9 +17,9 @@ def changes_along(cohort: Cohort, design: Design, pieces: Paths) -> np.ndarray:
     then = replace(cohort.people.only([*design.variables, *cohort.updates]), pasts={}, lenient=True).take(
         pieces.subject
     )
-    columns, size = dict(then.columns), len(cohort.clock) + 1
+    columns = dict(then.columns)
     for name, updates in cohort.updates.items():
-        last = np.searchsorted(updates.subject * size + updates.tick, pieces.subject * size + pieces.start, "right") - 1
+        last = last_by(updates.subject, updates.tick, pieces.subject, pieces.start)
         updated = (last >= 0) & (updates.subject[last] == pieces.subject)
         columns[name] = Column(np.where(updated, updates.values[last], columns[name].values), columns[name].levels)
     now, changes = replace(then, columns=columns), np.zeros((len(design.names), len(then)))

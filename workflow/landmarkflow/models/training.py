@@ -9,7 +9,7 @@ import numpy as np
 from landmarkflow.data.cohort import Cohort
 from landmarkflow.data.sample import AtLandmark, Sample
 from landmarkflow.data.times import window_tolerance
-from landmarkflow.models.censoring import CensoringModel
+from landmarkflow.models.censoring import CensoringModel, fit_censoring
 from landmarkflow.models.clusters import widening
 from landmarkflow.models.forms import GRAPH, pairs, plain, record
 from landmarkflow.storable import storable
@@ -31,6 +31,14 @@ class Training:
 
     def at(self, landmark: float) -> "Training":
         return replace(self, sample=replace(self.sample, cohorts={landmark: self.sample.cohorts[landmark]}))
+
+    def on(self, sample: Sample) -> "Training":
+        """A replicate or an imputation. Each censoring model is refitted to it, keeping its tree and penalty."""
+        censorings = {
+            landmark: fit_censoring(sample.at(landmark), model.design.formula, like=model)
+            for landmark, model in self.censorings.items()
+        }
+        return replace(self, sample=sample, censorings=censorings)
 
     @cached_property
     def view(self) -> AtLandmark:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from landmarkflow.evaluation.support import BALANCED_WITHIN
 from landmarkflow.models.support import OK
 from landmarkflow.report.charts import BY_ROW, FREE, INK, category, chart, colour, guide, layer, number
 from landmarkflow.report.exhibit import CELL, IN_CELL, Exhibit
@@ -91,7 +92,7 @@ def _weak_cells(results: Results) -> Exhibit:
 def _balance(results: Results) -> Exhibit:
     rows = results["balance"]
     distance = (rows["mean_weight"] - 1).abs()
-    by_chance = (rows["status"] == OK) & (distance > 0.2)
+    by_chance = (rows["status"] == OK) & (distance > BALANCED_WITHIN)
     rows = rows.assign(
         who=joined(rows, ": ", "variable", "group"), status=rows["status"].mask(by_chance, "within chance")
     )
@@ -102,13 +103,13 @@ def _balance(results: Results) -> Exhibit:
         "balance",
         "Balance of the censoring weights",
         f"{_WHERE}. Right weights average 1 in every group; these groups are furthest from it. One is unbalanced if "
-        "it is both more than 0.2 away and further than chance explains (three standard errors).",
+        f"it is both more than {BALANCED_WITHIN} away and further than chance explains (three standard errors).",
         "balance",
         rows,
         _KEYS,
         {"Group": "who", "People": "subjects", "Mean weight": "mean_weight", "Status": "status"},
         chart(
-            *(guide(x={"datum": at}) for at in (0.8, 1, 1.2)),
+            *(guide(x={"datum": at}) for at in (1 - BALANCED_WITHIN, 1, 1 + BALANCED_WITHIN)),
             layer("point", style={"filled": True}, x=weight, y=category("who"), color=shades),
             height=BY_ROW,
         ),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from landmarkflow.errors import UserError, suggestion
 from landmarkflow.study.graph import StateGraph
@@ -11,11 +11,17 @@ from landmarkflow.study.targets.base import Edge, Process, Target
 
 @dataclass(frozen=True)
 class _Listed:
+    keyword: ClassVar[str]
+
     states: str  # joined by commas
 
     @classmethod
     def read(cls, arguments: Sequence[str]) -> Self | None:
         return cls(", ".join(arguments)) if arguments else None
+
+    @property
+    def name(self) -> str:
+        return f"{self.keyword} {self.states}"
 
     def among(self, graph: StateGraph) -> set[int]:
         """A state's own name may hold a comma, so the longest match is taken."""
@@ -37,10 +43,6 @@ class _Listed:
 class In(_Listed, Target):
     keyword = "in"
     usage = "{in: [State, ...]}"
-
-    @property
-    def name(self) -> str:
-        return f"{self.keyword} {self.states}"
 
     @property
     def description(self) -> str:
@@ -65,10 +67,6 @@ class Reached(_Listed, Target):
     usage = "{reached: [State, ...]}"
 
     @property
-    def name(self) -> str:
-        return f"{self.keyword} {self.states}"
-
-    @property
     def description(self) -> str:
         return f"whether {self.words} is entered between the landmark and the horizon"
 
@@ -82,5 +80,6 @@ class Reached(_Listed, Target):
         return Process(self, derived, origin, tuple(range(len(edges))), ("reached", "not_reached"), outcome_of)
 
     def hidden_between_visits(self, graph: StateGraph, change: Edge, usable: Sequence[Edge]) -> bool:
-        avoiding = tuple(edge for edge in usable if edge[1] not in self.among(graph))
+        listed = self.among(graph)
+        avoiding = tuple(edge for edge in usable if edge[1] not in listed)
         return len(avoiding) < len(usable) and change[1] in StateGraph(graph.states, avoiding).reachable(change[0])
